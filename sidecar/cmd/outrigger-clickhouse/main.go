@@ -1,0 +1,113 @@
+// Command outrigger-clickhouse runs a real ClickHouse server on loopback, for
+// the demo, the tests and the benchmarks. The server is ClickHouse's own
+// libchdb, which `make build` installs.
+//
+// Once the server answers, the command prints its URLs as one line of JSON:
+//
+//	{"tcp":"clickhouse://127.0.0.1:9000/otel","http":"http://127.0.0.1:8123/otel"}
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"runtime"
+	"time"
+
+	"outrigger/sidecar/internal/testkit/proc"
+)
+
+const (
+	database     = "otel"
+	startTimeout = 2 * time.Minute
+)
+
+type options struct {
+	dir           string
+	tcpPort       int
+	httpPort      int
+	configFile    string
+	usersFile     string
+	library       string
+	exitWithStdin bool
+}
+
+// ClickHouse needs the main thread's large stack.
+func init() { runtime.LockOSThread() }
+
+func main() {
+	var o options
+	flag.StringVar(&o.dir, "dir", "", "data directory (required); tables survive a restart on the same one")
+	flag.IntVar(&o.tcpPort, "tcp-port", 0, "port of the native protocol (default: a free one)")
+	flag.IntVar(&o.httpPort, "http-port", 0, "port of the HTTP interface (default: a free one)")
+	flag.StringVar(&o.configFile, "config", "", "XML file to merge into the server's configuration")
+	flag.StringVar(&o.usersFile, "users", "", "XML file to merge into the server's users")
+	flag.StringVar(&o.library, "library", "", "path of libchdb (default: the one that `make build` installed)")
+	flag.BoolVar(&o.exitWithStdin, "exit-with-stdin", false, "exit when standard input closes, so as not to outlive the parent")
+	flag.Parse()
+	fail(run(o))
+}
+
+func fail(err error) {
+	fmt.Fprintln(os.Stderr, "outrigger-clickhouse:", err)
+	os.Exit(1)
+}
+
+// run returns only when the server has failed; a signal ends a healthy one.
+func run(o options) (err error) {
+	if o.dir == "" || flag.NArg() > 0 {
+		return errors.New("usage: outrigger-clickhouse --dir DIR [flags]; --help lists the flags")
+	}
+	for _, port := range []*int{&o.tcpPort, &o.httpPort} {
+		if *port, err = proc.ClaimPort(*port); err != nil {
+			return err
+		}
+	}
+	configFile, err := writeConfig(o)
+	if err != nil {
+		return err
+	}
+	if o.exitWithStdin {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			os.Exit(0)
+		}()
+	}
+	go func() {
+		if err := announce(o); err != nil {
+			fail(err)
+		}
+	}()
+	return runClickHouse(o.library,
+		"--path="+o.dir,
+		"--config-file="+configFile,
+		"--listen_host=127.0.0.1",
+		fmt.Sprint("--tcp_port=", o.tcpPort),
+		fmt.Sprint("--http_port=", o.httpPort),
+		// HTTP comes last, so that its answer means that all is ready. The
+		// library serves for as long as the final query runs, which is for ever.
+		"--query", "CREATE DATABASE IF NOT EXISTS "+database+"; SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "+
+			"SELECT sleepEachRow(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null")
+}
+
+// announce waits for the server to answer and prints its URLs.
+func announce(o options) error {
+	origin := fmt.Sprint("http://127.0.0.1:", o.httpPort)
+	client := http.Client{Timeout: startTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	for deadline := time.Now().Add(startTimeout); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		response, err := client.Get(origin + "/ping")
+		if err != nil {
+			continue
+		}
+		_ = response.Body.Close()
+		return json.NewEncoder(os.Stdout).Encode(map[string]string{
+			"tcp":  fmt.Sprintf("clickhouse://127.0.0.1:%d/%s", o.tcpPort, database),
+			"http": origin + "/" + database,
+		})
+	}
+	return fmt.Errorf("ClickHouse did not answer within %s", startTimeout)
+}

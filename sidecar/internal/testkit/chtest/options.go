@@ -1,0 +1,68 @@
+package chtest
+
+import (
+	"cmp"
+	"fmt"
+	"html"
+	"strings"
+)
+
+// Options shape a server. The zero value is a plain server in UTC.
+type Options struct {
+	// Users exist beside `default`, who has no password and may do everything.
+	Users []User
+	// Clusters gives each cluster's shards, as native ports on loopback.
+	Clusters map[string][]int
+	// TCPPort fixes the native port, so that Clusters can name this server too.
+	TCPPort int
+	// TimeZone is the server's, such as "Asia/Kolkata".
+	TimeZone string
+	// MergeTree overrides server-wide table settings, such as min_bytes_for_wide_part.
+	MergeTree map[string]string
+	// Config is further XML for the inside of <clickhouse>.
+	Config string
+}
+
+// A User is an account with limited rights.
+type User struct {
+	Name     string
+	Password string
+	// Grants are statements such as "GRANT INSERT ON otel.*".
+	Grants []string
+}
+
+func (o Options) timeZone() string { return cmp.Or(o.TimeZone, "UTC") }
+
+func (o Options) configXML() string {
+	var clusters, mergeTree strings.Builder
+	for name, ports := range o.Clusters {
+		var shards strings.Builder
+		for _, port := range ports {
+			fmt.Fprintf(&shards, "<shard><replica><host>127.0.0.1</host><port>%d</port></replica></shard>", port)
+		}
+		clusters.WriteString(element(name, shards.String()))
+	}
+	for name, value := range o.MergeTree {
+		mergeTree.WriteString(element(name, html.EscapeString(value)))
+	}
+	return element("clickhouse", element("remote_servers", clusters.String()), element("merge_tree", mergeTree.String()), o.Config)
+}
+
+func (o Options) usersXML() string {
+	var users strings.Builder
+	for _, user := range o.Users {
+		var grants strings.Builder
+		for _, grant := range user.Grants {
+			grants.WriteString(element("query", html.EscapeString(grant)))
+		}
+		users.WriteString(element(user.Name,
+			element("password", html.EscapeString(user.Password)),
+			"<networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>",
+			element("grants", grants.String())))
+	}
+	return element("clickhouse", element("users", users.String()))
+}
+
+func element(name string, children ...string) string {
+	return "<" + name + ">" + strings.Join(children, "") + "</" + name + ">"
+}

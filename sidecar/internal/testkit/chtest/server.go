@@ -1,0 +1,157 @@
+// Package chtest gives tests and benchmarks a real ClickHouse.
+//
+// Most tests call Shared. A test that needs users or settings of its own, or
+// that kills the server, calls Start. So does one that fails a native handshake
+// or resets an idle native connection: the embedded server aborts on both.
+package chtest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"outrigger/sidecar/internal/testkit/proc"
+)
+
+// T is the part of testing.TB that this package needs. Fatalf must not return.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+}
+
+// A Server is a ClickHouse process. The embedded DB is its database `otel`.
+type Server struct {
+	*DB
+	options   Options
+	dir       string
+	removeDir func()
+	process   atomic.Pointer[proc.Process]
+}
+
+// Start runs a server of the test's own, which ends with the test.
+func Start(t T, options Options) *Server {
+	t.Helper()
+	server, err := launch(options)
+	check(t, err)
+	server.t = t
+	t.Cleanup(server.close)
+	return server
+}
+
+var shared = sync.OnceValues(func() (*Server, error) { return launch(Options{}) })
+
+// Shared returns a fresh database, dropped when the test ends, on a server that
+// all tests of the package share. That server ends with the test binary.
+func Shared(t T) *DB {
+	t.Helper()
+	server, err := shared()
+	check(t, err)
+	return server.NewDatabase(t)
+}
+
+func launch(options Options) (s *Server, err error) {
+	s = &Server{DB: &DB{Name: "otel"}, options: options}
+	if s.TCPPort, err = proc.ClaimPort(options.TCPPort); err != nil {
+		return nil, err
+	}
+	if s.HTTPPort, err = proc.ClaimPort(0); err != nil {
+		return nil, err
+	}
+	if s.dir, s.removeDir, err = proc.TempDir(); err != nil {
+		return nil, err
+	}
+	if err := s.run(); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) run() error {
+	binary, err := proc.Binary("outrigger-clickhouse")
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(binary, "--dir", filepath.Join(s.dir, "data"),
+		"--tcp-port", fmt.Sprint(s.TCPPort), "--http-port", fmt.Sprint(s.HTTPPort))
+	cmd.Env = append(os.Environ(), "TZ="+s.options.timeZone())
+	for flag, xml := range map[string]string{"config": s.options.configXML(), "users": s.options.usersXML()} {
+		path := filepath.Join(s.dir, flag+".xml")
+		if err := os.WriteFile(path, []byte(xml), 0o600); err != nil {
+			return err
+		}
+		cmd.Args = append(cmd.Args, "--"+flag, path)
+	}
+	process, err := proc.Start(cmd)
+	if err != nil {
+		return err
+	}
+	s.process.Store(process)
+	return process.WaitForOutput("clickhouse://")
+}
+
+func (s *Server) close() {
+	if s.process.Load() != nil {
+		s.Kill()
+	}
+	s.removeDir()
+}
+
+var databases atomic.Int64
+
+// NewDatabase creates an empty database, which is dropped when t ends.
+func (s *Server) NewDatabase(t T) *DB {
+	t.Helper()
+	otel := DB{t: t, Name: s.Name, TCPPort: s.TCPPort, HTTPPort: s.HTTPPort}
+	db := otel
+	db.Name = fmt.Sprint("test_", databases.Add(1))
+	otel.Exec("CREATE DATABASE " + db.Name)
+	// The test may have left the server dead, so a failure here says nothing.
+	t.Cleanup(func() { _, _ = otel.Try("DROP DATABASE " + db.Name + " SYNC") })
+	return &db
+}
+
+// Kill ends the server with SIGKILL. Its data stays for Restart.
+func (s *Server) Kill() { s.process.Load().Kill() }
+
+// Stop freezes the server with SIGSTOP.
+func (s *Server) Stop() { s.process.Load().Stop() }
+
+// Continue undoes Stop.
+func (s *Server) Continue() { s.process.Load().Continue() }
+
+// Restart kills the server if it still runs, and starts it on the same data and
+// ports. Tables and deduplication tokens survive; the part and query logs do not.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Kill()
+	check(s.t, s.run())
+}
+
+// CPUTime returns the CPU time that the server has spent since it last started.
+func (s *Server) CPUTime() time.Duration {
+	s.t.Helper()
+	spent, err := s.process.Load().CPUTime()
+	check(s.t, err)
+	return spent
+}
+
+// FreePort returns a port for Options.TCPPort.
+func FreePort(t T) int {
+	t.Helper()
+	port, err := proc.ClaimPort(0)
+	check(t, err)
+	return port
+}
+
+func check(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("ClickHouse: %v", err)
+	}
+}
