@@ -1,0 +1,111 @@
+package protocol
+
+// A Type says what a frame is.
+type Type string
+
+// The frames that a host sends. Hello and Chunk travel both ways.
+const (
+	TypeHello      Type = "hello"
+	TypeDecode     Type = "decode"
+	TypeRows       Type = "rows"
+	TypeInsert     Type = "insert"
+	TypeInsertRows Type = "insertRows"
+	TypeFlush      Type = "flush"
+	TypeStats      Type = "stats"
+	TypePing       Type = "ping"
+	TypeChunk      Type = "chunk"
+	TypeCancel     Type = "cancel"
+)
+
+// The frames that the sidecar sends. Result and Error end a call.
+const (
+	TypeReady    Type = "ready"
+	TypeAccepted Type = "accepted"
+	TypeResult   Type = "result"
+	TypeError    Type = "error"
+)
+
+// A Signal is a kind of OTLP telemetry.
+type Signal string
+
+// The signals.
+const (
+	Traces   Signal = "traces"
+	Logs     Signal = "logs"
+	Metrics  Signal = "metrics"
+	Profiles Signal = "profiles"
+)
+
+// Signals lists every signal.
+var Signals = []Signal{Traces, Logs, Metrics, Profiles}
+
+// A Header is the MessagePack map at the start of a frame. Absent keys have their zero value.
+type Header struct {
+	Type Type   `msgpack:"type"`
+	ID   uint32 `msgpack:"id,omitempty"`
+	// Size is the length of the whole body of a call or result, over all its chunks.
+	Size int `msgpack:"size,omitempty"`
+	// TimeoutMs is how much longer the caller will wait.
+	TimeoutMs int64 `msgpack:"timeoutMs,omitempty"`
+
+	Signal          Signal `msgpack:"signal,omitempty"`
+	ContentType     string `msgpack:"contentType,omitempty"`
+	ContentEncoding string `msgpack:"contentEncoding,omitempty"`
+
+	Tenant string `msgpack:"tenant,omitempty"`
+	Key    string `msgpack:"key,omitempty"`
+	// Piece numbers the handoffs that share a key, when long rows travel in pieces.
+	Piece int `msgpack:"piece,omitempty"`
+	// ResentAfterMs is set when the client repeats a handoff by itself: the time since it first
+	// sent it, at least 1.
+	ResentAfterMs int64 `msgpack:"resentAfterMs,omitempty"`
+	// Constants are a mapping's per-handoff values, as text.
+	Constants map[string]string `msgpack:"constants,omitempty"`
+
+	Table       string            `msgpack:"table,omitempty"`
+	Columns     []string          `msgpack:"columns,omitempty"`
+	Settings    map[string]string `msgpack:"settings,omitempty"`
+	DedupToken  string            `msgpack:"dedupToken,omitempty"`
+	SkipBadRows bool              `msgpack:"skipBadRows,omitempty"`
+
+	Hello   *Hello   `msgpack:"hello,omitempty"`
+	Receipt *Receipt `msgpack:"receipt,omitempty"`
+	Stats   *Stats   `msgpack:"stats,omitempty"`
+	Error   *Error   `msgpack:"error,omitempty"`
+}
+
+// Hello is the first exchange on a connection. The host sets Version alone.
+type Hello struct {
+	// Version is the newest that the host speaks, and in the reply the one that both will use.
+	Version int `msgpack:"version"`
+	// Release is the sidecar's own version.
+	Release string `msgpack:"release,omitempty"`
+	// Features are the calls that the sidecar knows.
+	Features []string `msgpack:"features,omitempty"`
+	// Disabled means that the sidecar takes no new work.
+	Disabled bool `msgpack:"disabled,omitempty"`
+	// DecodeInline means that the sidecar has no CPU of its own, so decode is better done by the host.
+	DecodeInline bool `msgpack:"decodeInline,omitempty"`
+	// MaxPayloadBytes bounds a body, before and after inflation.
+	MaxPayloadBytes int `msgpack:"maxPayloadBytes,omitempty"`
+	// MaxCalls bounds the calls in flight on this connection.
+	MaxCalls int `msgpack:"maxCalls,omitempty"`
+}
+
+// A Receipt says that ClickHouse holds a handoff's rows.
+type Receipt struct {
+	// Rows is the number stored, now or by an earlier call with this key.
+	Rows int `msgpack:"rows,omitempty"`
+	// Rejected lists the rows left out under skipBadRows, by index.
+	Rejected []Rejection `msgpack:"rejected,omitempty"`
+	// Duplicate means that an earlier call with this key had already stored the rows.
+	Duplicate bool `msgpack:"duplicate,omitempty"`
+	// MaybeDuplicated means that some rows were sent twice and ClickHouse may hold both copies.
+	MaybeDuplicated bool `msgpack:"maybeDuplicated,omitempty"`
+}
+
+// A Rejection is one row that was left out, counted from 0 within its handoff.
+type Rejection struct {
+	Index   int    `msgpack:"index"`
+	Message string `msgpack:"message"`
+}

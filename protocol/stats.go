@@ -1,0 +1,38 @@
+package protocol
+
+// Stats is the sidecar's state. Counters run from its start.
+type Stats struct {
+	Release     string `msgpack:"release"`
+	PID         int    `msgpack:"pid"`
+	UptimeMs    int64  `msgpack:"uptimeMs"`
+	Threads     int    `msgpack:"threads"`
+	Goroutines  int    `msgpack:"goroutines"`
+	Connections int    `msgpack:"connections"`
+	// CPUMicros is the user and system time of the process.
+	CPUMicros         int64 `msgpack:"cpuMicros"`
+	ResidentBytes     int64 `msgpack:"residentBytes"`
+	MemoryBytes       int64 `msgpack:"memoryBytes"`
+	MemoryBudgetBytes int64 `msgpack:"memoryBudgetBytes"`
+	// Calls counts finished calls by type, and Errors the failed ones by code.
+	Calls  map[string]int64 `msgpack:"calls"`
+	Errors map[string]int64 `msgpack:"errors"`
+	// Skipped counts the items that became no row, by reason.
+	Skipped map[string]int64 `msgpack:"skipped"`
+	Tables  []TableStats     `msgpack:"tables"`
+}
+
+// TableStats counts the inserts into one table.
+type TableStats struct {
+	Tenant  string `msgpack:"tenant"`
+	Table   string `msgpack:"table"`
+	Rows    int64  `msgpack:"rows"`
+	Bytes   int64  `msgpack:"bytes"`
+	Batches int64  `msgpack:"batches"`
+	// Fill is the last batch's size as a share of the table's Compact limit.
+	Fill float64 `msgpack:"fill"`
+	// CompactParts and WideParts are as the server reports them, which it does over TCP only.
+	CompactParts int64 `msgpack:"compactParts"`
+	WideParts    int64 `msgpack:"wideParts"`
+	Retries      int64 `msgpack:"retries"`
+	Errors       int64 `msgpack:"errors"`
+}
