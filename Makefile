@@ -1,10 +1,125 @@
+# `make help` lists the targets. Whatever they install goes in .cache/ and node_modules/.
+
 CHDB_VERSION := 26.7.3-stable.1
+GOLANGCI_VERSION := 2.12.2
+BIOME_VERSION := 2.6.12
+
+VERSION = $(shell sed -n 's/^  "version": "\(.*\)",$$/\1/p' clients/node/package.json)
+PREFIX ?= $(HOME)/.local
+FUZZTIME ?= 10m
+export CGO_ENABLED := 0
+
 CHDB := .cache/chdb/$(CHDB_VERSION)
+GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
+BIOME := .cache/biome-$(BIOME_VERSION)/node_modules/.bin/biome
+CLIENT_MODULES := clients/node/node_modules/.package-lock.json
+BENCH_MODULES := sidecar/bench/node/node_modules/.package-lock.json
+NPM_QUIET := --no-audit --no-fund --loglevel=error
+# One package at a time: each runs real servers, whose timers suffer on a crowded machine.
+GO_TEST := go test -count=1 -p 1
 
-$(CHDB):
-	npm install --prefix $(@D) --no-save --no-audit --no-fund @chdb/lib-linux-x64-gnu@$(CHDB_VERSION)
-	touch $@
+.DEFAULT_GOAL := build
+.PHONY: help build client demo up test test-go test-node test-parity race soak fuzz bench \
+	lint lint-go lint-node format install clean need-go need-node
 
-bin/outrigger-clickhouse: $(CHDB) FORCE
-	CGO_ENABLED=0 go build -o $@ ./sidecar/cmd/outrigger-clickhouse
-FORCE:
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: bin/outrigger bin/outrigger-clickhouse client ## Build the commands in bin/, and the Node client
+
+demo: build ## Run the main job end to end; FILES='traces-1.pb logs.json' sends your own
+	@node clients/node/demo/main.mjs $(FILES)
+
+up: build ## Leave ClickHouse, the sidecar and the example host running, for your own exporter
+	@node clients/node/demo/main.mjs --up
+
+test: test-go test-node test-parity ## Run every test; OTLP_CORPUS=DIR adds your own payloads
+
+test-go: build
+	$(GO_TEST) ./...
+
+test-node: build bin/otlpgen
+	npm --prefix clients/node test
+
+test-parity: bin/outrigger bin/outrigger-clickhouse bin/collector
+	cd sidecar/bench && $(GO_TEST) ./...
+
+race: build ## Run the Go tests under the race detector, which needs a C compiler
+	CGO_ENABLED=1 $(GO_TEST) -race ./...
+
+soak: build ## Run the long fault run
+	SOAK=1 go test -count=1 ./sidecar/e2e -run TestFaultRun -timeout 60m -v
+
+fuzz: need-go ## Run each Go fuzz target for FUZZTIME (10m)
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' protocol sidecar clients/go | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $$file"; \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit; \
+	done
+
+bench: build bin/collector bin/bench $(BENCH_MODULES) ## Measure beside the peers; ONLY=insert,decode picks sections, QUICK=1 is a trial, PUBLISH=1 updates docs/
+	@bin/bench -only='$(ONLY)' $(if $(QUICK),-quick) $(if $(PUBLISH),-publish=docs)
+
+lint: lint-go lint-node ## Check all code with golangci-lint, Biome and tsc
+
+lint-go: $(GOLANGCI) need-go
+	$(GOLANGCI) run
+	cd sidecar/bench && ../../$(GOLANGCI) run
+
+lint-node: $(BIOME) client $(BENCH_MODULES)
+	$(BIOME) ci --error-on-warnings .
+	npm --prefix clients/node run typecheck
+	npm --prefix sidecar/bench/node run typecheck
+
+format: $(GOLANGCI) $(BIOME) ## Format all code
+	$(GOLANGCI) fmt
+	$(BIOME) check --write .
+
+install: bin/outrigger ## Copy the command to PREFIX/bin (~/.local/bin)
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install bin/outrigger '$(DESTDIR)$(PREFIX)/bin/'
+
+clean: ## Remove all that was built or installed
+	rm -rf bin dist .cache clients/node/dist clients/node/node_modules sidecar/bench/node/node_modules
+
+# need-go is phony, so these always run, and Go's own cache decides what to rebuild.
+bin/outrigger: need-go
+	go build -ldflags '-X main.version=$(VERSION)' -o $@ ./sidecar/cmd/outrigger
+
+bin/outrigger-clickhouse: need-go $(CHDB)
+	go build -o $@ ./sidecar/cmd/outrigger-clickhouse
+
+bin/otlpgen: need-go
+	go build -o $@ ./sidecar/internal/testkit/otlpgen/write
+
+bin/collector bin/bench: need-go
+	go -C sidecar/bench build -o ../../$@ ./cmd/$(@F)
+
+client: $(CLIENT_MODULES)
+	npm --prefix clients/node run --silent build
+
+%/node_modules/.package-lock.json: %/package-lock.json | need-node
+	cd $* && npm ci $(NPM_QUIET)
+
+$(CHDB): | need-node
+	@echo "Installing ClickHouse $(CHDB_VERSION) in $(@D); it takes about 600 MB."
+	@npm install --prefix $(@D) --no-save $(NPM_QUIET) \
+		@chdb/lib-$$(node -p 'process.platform + "-" + process.arch + (process.platform === "linux" ? "-gnu" : "")')@$(CHDB_VERSION)
+	@touch $@
+
+# A ready-made linter saves minutes of compiling.
+$(GOLANGCI): | need-go
+	if command -v micromamba >/dev/null; \
+	then micromamba create --quiet --yes --prefix '$(abspath $(@D)/..)' --channel conda-forge golangci-lint=$(GOLANGCI_VERSION); \
+	else GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION); fi
+
+$(BIOME): | need-node
+	npm install --prefix .cache/biome-$(BIOME_VERSION) --no-save $(NPM_QUIET) @biomejs/biome@$(BIOME_VERSION)
+
+need-go:
+	@command -v go >/dev/null || { echo "Go is missing. Install Go 1.26 or later: https://go.dev/dl/" >&2; exit 1; }
+
+need-node:
+	@command -v npm >/dev/null && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' || \
+		{ echo "Node.js is missing or too old. Install Node.js 20 or later, with npm: https://nodejs.org/" >&2; exit 1; }
+
+-include deploy/deploy.mk

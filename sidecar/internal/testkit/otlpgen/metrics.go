@@ -5,7 +5,6 @@ import (
 	"time"
 
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
-	"google.golang.org/protobuf/proto"
 )
 
 const cumulative = metricspb.AggregationTemporality_AGGREGATION_TEMPORALITY_CUMULATIVE
@@ -82,13 +81,13 @@ func (s *shop) histogramPoint() *metricspb.HistogramDataPoint {
 	point := &metricspb.HistogramDataPoint{
 		Attributes: s.pointAttributes(4), StartTimeUnixNano: Epoch, TimeUnixNano: s.now,
 		ExplicitBounds: latencyBounds, BucketCounts: make([]uint64, len(latencyBounds)+1),
-		Min: proto.Float64(s.Float64()), Max: proto.Float64(50 + 25*s.Float64()),
+		Min: new(s.Float64()), Max: new(50 + 25*s.Float64()),
 	}
 	for bucket := 1; bucket <= 5; bucket++ {
 		point.BucketCounts[bucket] = s.Uint64N(1024 >> (2 * (bucket - 1)))
 		point.Count += point.BucketCounts[bucket]
 	}
-	point.Sum = proto.Float64(float64(point.Count) * (4 + s.Float64()))
+	point.Sum = new(float64(point.Count) * (4 + s.Float64()))
 	return point
 }
 
