@@ -1,0 +1,1 @@
+export { type ErrorCode, OutriggerError } from "./errors";
