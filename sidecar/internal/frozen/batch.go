@@ -31,6 +31,9 @@ type Batch struct {
 	Token  string `msgpack:"token"`
 	Rows   int    `msgpack:"rows"`
 	Body   Body   `msgpack:"body"`
+	// IgnoreViewErrors is for the last attempt at a batch that a materialized view refuses, which
+	// makes sure that the table itself holds the rows.
+	IgnoreViewErrors bool `msgpack:"-"`
 }
 
 // A Body is a run of ClickHouse's compressed frames. Inflated, they are the body as HTTP takes it:

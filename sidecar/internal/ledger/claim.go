@@ -1,0 +1,125 @@
+package ledger
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"outrigger/protocol"
+)
+
+// ErrPending means that an earlier handoff with this key has no verdict yet.
+var ErrPending = errors.New("an earlier call with this key has no verdict yet")
+
+// clockSlack covers the time between a client reading its clock and the sidecar reading its own.
+const clockSlack = time.Second
+
+// A Claim is the right to write a key's missing rows. A key has one owner at a time.
+type Claim struct {
+	ledger *Ledger
+	memo   *memo
+}
+
+// A memo is a remembered key.
+type memo struct {
+	state
+	owners int32 // claims and recovered batches
+	// places counts its entries in the ledger's queue. It is forgotten when the last has left.
+	places int32
+}
+
+// Status is what has become of a key's rows.
+type Status struct {
+	Written int
+	// Complete means that every row is written.
+	Complete bool
+	// Doubt means that some rows may be stored twice, or will be if they are sent again.
+	Doubt bool
+	// Taken means that some rows are, may be or will be written.
+	Taken bool
+	// Earlier means that the key came before the call that asks first sent it.
+	Earlier bool
+}
+
+// Status looks a key up. firstSent is zero unless the client is repeating the handoff by itself.
+func (l *Ledger) Status(key Key, firstSent time.Time) Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m := l.memos[key]
+	if m == nil {
+		forgotten := l.mayHaveForgotten(firstSent)
+		return Status{Doubt: forgotten, Taken: forgotten}
+	}
+	status := m.status()
+	status.Earlier = firstSent.IsZero() || m.SeenAt < firstSent.Add(-clockSlack).UnixMilli()
+	return status
+}
+
+func (m *memo) status() Status {
+	return Status{Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: true}
+}
+
+func (l *Ledger) mayHaveForgotten(firstSent time.Time) bool {
+	return !firstSent.IsZero() && firstSent.UnixMilli() < l.horizon
+}
+
+// Claim takes a key for a handoff whose bytes have this digest. If it fails with ErrPending,
+// released is called once the key is free.
+func (l *Ledger) Claim(key Key, digest uint64, firstSent time.Time, released func()) (Claim, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m := l.memos[key]
+	switch {
+	case m == nil:
+		m = &memo{state: state{Key: key, Digest: digest, SeenAt: time.Now().UnixMilli(), Doubt: l.mayHaveForgotten(firstSent)}}
+		l.memos[key] = m
+	case m.Digest != digest:
+		return Claim{}, protocol.Errorf(protocol.KeyReused, "this key was already used for other bytes; give each handoff its own key")
+	case m.owners > 0:
+		l.waiting[key] = append(l.waiting[key], released)
+		return Claim{}, ErrPending
+	}
+	m.owners++
+	return Claim{l, m}, nil
+}
+
+// Status is what has become of the key's rows so far.
+func (c Claim) Status() Status {
+	c.ledger.mu.Lock()
+	defer c.ledger.mu.Unlock()
+	return c.memo.status()
+}
+
+// Expect notes how many rows the handoff has in all, and returns by table those already written.
+func (c Claim) Expect(total int) map[string]RowSet {
+	c.ledger.mu.Lock()
+	defer c.ledger.mu.Unlock()
+	c.memo.Total = int32(total)
+	if c.memo.Tables == nil {
+		return nil
+	}
+	written := map[string]RowSet{}
+	for _, t := range c.memo.Tables {
+		written[t.Table] = slices.Clone(t.Rows)
+	}
+	return written
+}
+
+// Release gives the key up. A key of which nothing was written is forgotten.
+func (c Claim) Release() {
+	l, m := c.ledger, c.memo
+	var waiting []func()
+	l.mu.Lock()
+	if m.owners--; m.owners == 0 {
+		if waiting = l.waiting[m.Key]; waiting != nil {
+			delete(l.waiting, m.Key)
+		}
+		if m.places == 0 {
+			delete(l.memos, m.Key)
+		}
+	}
+	l.mu.Unlock()
+	for _, released := range waiting {
+		released()
+	}
+}

@@ -1,0 +1,136 @@
+// Package ledger keeps, in the state directory, what a restarted sidecar needs to write each row
+// once: the frozen batches that have no verdict yet, and the keys whose rows are written.
+//
+// Files are written but not synced. They outlive the process, not a power cut.
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Options bound a ledger.
+type Options struct {
+	Dir           string
+	KeyWindow     time.Duration
+	MaxKeys       int
+	MaxSpoolBytes int
+	Log           *slog.Logger
+}
+
+// A Ledger is an open state directory. It is safe for concurrent use.
+type Ledger struct {
+	Options
+	lock *os.File
+
+	mu      sync.Mutex
+	memos   map[Key]*memo
+	waiting map[Key][]func()
+	queue   []place // oldest first
+	weight  int
+	// horizon is the time, in Unix milliseconds, before which a written key may be forgotten.
+	horizon    int64
+	log        keyLog
+	spoolBytes int64
+	// unlogged are landed batches whose keys the log could not take. Their files stand in for it.
+	unlogged []*Batch
+}
+
+// A place is one turn of a key in the order of forgetting.
+type place struct {
+	memo   *memo
+	at     int64
+	weight int32
+}
+
+// Open locks the directory and reads it. It returns the batches that an earlier sidecar left
+// unfinished, each of which owns its keys until it is landed or dropped.
+func Open(options Options) (*Ledger, []*Batch, error) {
+	lock, err := lockDir(options.Dir)
+	if err != nil {
+		return nil, nil, fmt.Errorf("state directory %s (--state-dir): %w", options.Dir, err)
+	}
+	l := &Ledger{Options: options, lock: lock, memos: map[Key]*memo{}, waiting: map[Key][]func(){}}
+	var unfinished []*Batch
+	if err = l.readLog(); err == nil {
+		unfinished, err = l.readSpool()
+	}
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("read the state directory %s: %w", options.Dir, err), l.Close())
+	}
+	// On a full disk the sidecar still starts, finishes what it has, and refuses new batches.
+	if err := l.catchUp(); err != nil {
+		l.Log.Error("cannot write to the state directory", "error", err)
+	}
+	return l, unfinished, nil
+}
+
+func lockDir(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(dir, 0o700); err != nil { //nolint:gosec // a directory needs its x bit
+		return nil, fmt.Errorf("it must be writable and belong to the sidecar's user: %w", err)
+	}
+	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("another sidecar is using it: %w", err), lock.Close())
+	}
+	return lock, nil
+}
+
+// Close unlocks the directory. Unfinished batches stay in it.
+func (l *Ledger) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return errors.Join(l.log.close(), l.lock.Close())
+}
+
+// SpoolBytes is the size of the frozen batches on disk.
+func (l *Ledger) SpoolBytes() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.spoolBytes
+}
+
+// Expire forgets the keys that are past the window.
+func (l *Ledger) Expire() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.forget()
+	l.pruneLog()
+}
+
+// remember gives a key a new turn, from this time.
+func (l *Ledger) remember(m *memo, at int64) {
+	m.places++
+	weight := m.weight()
+	l.queue = append(l.queue, place{m, at, weight})
+	l.weight += int(weight)
+}
+
+func (l *Ledger) forget() {
+	oldest := time.Now().Add(-l.KeyWindow).UnixMilli()
+	for len(l.queue) > 0 && (l.weight > l.MaxKeys || l.queue[0].at < oldest) {
+		first := l.queue[0]
+		l.queue[0], l.queue = place{}, l.queue[1:]
+		l.weight -= int(first.weight)
+		l.horizon = max(l.horizon, first.at+1)
+		if first.memo.places--; first.memo.places == 0 && first.memo.owners == 0 {
+			delete(l.memos, first.memo.Key)
+		}
+	}
+}
+
+// distrust notes that keys written up to now may be unknown, so that a client's resend of one is
+// reported as maybeDuplicated.
+func (l *Ledger) distrust() { l.horizon = max(l.horizon, time.Now().Add(clockSlack).UnixMilli()) }

@@ -1,0 +1,97 @@
+package ledger
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+)
+
+// Land records that ClickHouse holds the batch's rows, perhaps twice, and deletes its file.
+func (b *Batch) Land(doubt bool) {
+	l := b.ledger
+	if err := b.record(true, doubt); err != nil {
+		l.Log.Error("cannot write the key log; new batches are refused until that works again", "error", err)
+		b.standIn()
+	} else if err := b.remove(); err != nil {
+		l.Log.Error("cannot delete a finished batch", "error", err)
+	}
+	b.release()
+}
+
+// Drop gives the batch up. With doubt, ClickHouse may hold its rows all the same. After an error
+// the file is still there, and a restarted sidecar will send it.
+func (b *Batch) Drop(doubt bool) error {
+	defer b.release()
+	if doubt {
+		if err := b.record(false, true); err != nil {
+			return errors.Join(err, b.file.Close())
+		}
+	}
+	if err := b.remove(); err != nil {
+		return errors.Join(err, b.record(false, true))
+	}
+	return nil
+}
+
+// Leave closes the batch's file, for the next sidecar to finish.
+func (b *Batch) Leave() error { return b.file.Close() }
+
+func (b *Batch) record(landed, doubt bool) error {
+	l := b.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now().UnixMilli()
+	for i, m := range b.memos {
+		if landed {
+			m.add(b.Frozen.Target.Table, b.Entries[i].Rows)
+		}
+		m.Doubt = m.Doubt || doubt
+		l.remember(m, now)
+	}
+	l.forget()
+	return l.appendLog(b.memos)
+}
+
+// standIn keeps a landed batch's file in place of the log. Renaming works on a full disk.
+func (b *Batch) standIn() {
+	l := b.ledger
+	err := b.file.Close()
+	if !strings.HasSuffix(b.path, landedSuffix) {
+		if err = os.Rename(b.path, b.path+landedSuffix); err == nil {
+			b.path += landedSuffix
+		}
+	}
+	if err != nil {
+		l.Log.Error("cannot mark a batch as finished; a restarted sidecar will send it again under its token", "error", err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.unlogged = append(l.unlogged, b)
+}
+
+// catchUp brings the log up to date, or says why no batch can be taken.
+func (l *Ledger) catchUp() error {
+	for len(l.unlogged) > 0 {
+		b := l.unlogged[0]
+		if err := l.appendLog(b.memos); err != nil {
+			return err
+		}
+		if err := os.Remove(b.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		l.spoolBytes -= b.bytes
+		l.unlogged = l.unlogged[1:]
+	}
+	return l.rotateLog(time.Now().UnixMilli())
+}
+
+// release gives up the keys of a recovered batch. Those of any other belong to their handoffs.
+func (b *Batch) release() {
+	if b.recovered {
+		for _, m := range b.memos {
+			Claim{b.ledger, m}.Release()
+		}
+	}
+}
