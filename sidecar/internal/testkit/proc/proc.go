@@ -107,15 +107,8 @@ func (p *Process) WaitForOutput(text string) error {
 	return p.WaitUntil(func() bool { return strings.Contains(p.Output(), text) })
 }
 
-// CPUTime returns the user and system time that the running process has spent,
-// to the system's clock tick.
-func (p *Process) CPUTime() (time.Duration, error) {
-	times, err := (&process.Process{Pid: int32(p.PID())}).Times()
-	if err != nil {
-		return 0, err
-	}
-	return time.Duration((times.User + times.System) * float64(time.Second)), nil
-}
+// CPUTime returns the user and system time that the running process has spent.
+func (p *Process) CPUTime() (time.Duration, error) { return CPUTime(p.PID()) }
 
 // ResidentBytes returns the running process's resident memory.
 func (p *Process) ResidentBytes() (uint64, error) {
