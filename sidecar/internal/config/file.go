@@ -1,0 +1,129 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"outrigger/sidecar/internal/table"
+)
+
+const (
+	tenantsKey  = "tenants"
+	tablesKey   = "tables"
+	mappingsKey = "mappings"
+)
+
+// A section is the top of the file, one tenant or one table.
+type section struct {
+	name     string
+	settings []assignment
+	tenants  []*section
+	tables   []*section
+	// mappings is nil when the section has none of its own.
+	mappings []table.Mapping
+}
+
+// readFile reads the YAML file. An empty path is an empty file.
+func readFile(path string) (*section, error) {
+	if path == "" {
+		return &section{}, nil
+	}
+	var top *section
+	node, err := readDocument(path)
+	if err == nil {
+		top, err = readSection(path, node, ProcessScope)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return top, nil
+}
+
+// keysFrom lists the keys of a section that takes settings of the given scope and narrower ones.
+func keysFrom(scope Scope) []string {
+	var keys []string
+	for _, setting := range Settings {
+		if setting.Scope >= scope && setting.Name != fileSetting {
+			keys = append(keys, setting.Name)
+		}
+	}
+	if scope < TableScope {
+		keys = append(keys, tablesKey, mappingsKey)
+	}
+	if scope == ProcessScope {
+		keys = append(keys, tenantsKey)
+	}
+	return keys
+}
+
+func readSection(path string, node *yaml.Node, scope Scope) (*section, error) {
+	pairs, err := entries(node)
+	if err != nil {
+		return nil, err
+	}
+	result, valid, lines := &section{}, keysFrom(scope), map[string]int{}
+	for _, pair := range pairs {
+		key, err := choose(pair.key, "key", valid)
+		if err != nil {
+			if misplaced, unknown := choose(pair.key, "key", keysFrom(ProcessScope)); unknown == nil {
+				err = errorAt(pair.key, "%s cannot be set here; move it to the top level", misplaced)
+			}
+			return nil, err
+		}
+		if first, repeated := lines[key]; repeated {
+			return nil, errorAt(pair.key, "%s is already set on line %d", key, first)
+		}
+		lines[key] = pair.key.Line
+		if err := result.read(path, key, pair); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
+}
+
+func (s *section) read(path, key string, pair entry) (err error) {
+	switch {
+	case isNull(pair.value):
+	case key == tenantsKey:
+		s.tenants, err = readNamed(path, pair.value, DestinationScope)
+	case key == tablesKey:
+		s.tables, err = readNamed(path, pair.value, TableScope)
+	case key == mappingsKey:
+		s.mappings, err = decodeMappings(pair.value)
+	default:
+		text, err := scalar(pair.value)
+		if err != nil {
+			return fmt.Errorf("%w for %s", err, key)
+		}
+		if text != "" {
+			setting := Settings[slices.IndexFunc(Settings, func(s Setting) bool { return s.Name == key })]
+			s.settings = append(s.settings, assignment{setting, text, fmt.Sprintf("%s: line %d: %s", path, pair.key.Line, key)})
+		}
+	}
+	return err
+}
+
+// readNamed reads a map of tenants or tables. Their names are taken exactly as they are written.
+func readNamed(path string, node *yaml.Node, scope Scope) ([]*section, error) {
+	pairs, err := entries(node)
+	if err != nil {
+		return nil, err
+	}
+	sections := make([]*section, len(pairs))
+	for i, pair := range pairs {
+		name := pair.key.Value
+		switch {
+		case name == "":
+			return nil, errorAt(pair.key, "a name cannot be empty")
+		case name == "default" && scope != TableScope:
+			return nil, errorAt(pair.key, "the default tenant is set at the top level; give this one another name")
+		}
+		if sections[i], err = readSection(path, pair.value, scope); err != nil {
+			return nil, err
+		}
+		sections[i].name = name
+	}
+	return sections, nil
+}

@@ -1,0 +1,147 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+// readDocument returns the top of a YAML file, or nil if the file holds nothing.
+func readDocument(path string) (*yaml.Node, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, errors.Unwrap(err) // the caller names the file
+	}
+	var top *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return top, nil
+		case err != nil:
+			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+		case isNull(document.Content[0]):
+		case top != nil:
+			return nil, errorAt(&document, "a second document begins here; keep all settings in one")
+		default:
+			top = document.Content[0]
+		}
+	}
+}
+
+// errorAt returns an error that names the node's line.
+func errorAt(node *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("line %d: %w", node.Line, fmt.Errorf(format, args...))
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node != nil && node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return node == nil || node.ShortTag() == "!!null" }
+
+// scalar returns the text of a single value, which is empty for a null.
+func scalar(node *yaml.Node) (string, error) {
+	switch node = resolve(node); {
+	case isNull(node):
+		return "", nil
+	case node.Kind != yaml.ScalarNode:
+		return "", errorAt(node, "expected a single value")
+	}
+	return strings.TrimSpace(node.Value), nil
+}
+
+// An entry is one key of a YAML map, with its value.
+type entry struct{ key, value *yaml.Node }
+
+// entries lists a map, following aliases and merge keys. A null is an empty map.
+func entries(node *yaml.Node) ([]entry, error) { return mergedEntries(node, nil) }
+
+func mergedEntries(node *yaml.Node, within []*yaml.Node) ([]entry, error) {
+	switch node = resolve(node); {
+	case isNull(node):
+		return nil, nil
+	case node.Kind != yaml.MappingNode:
+		return nil, errorAt(node, `expected lines of the form "key: value"`)
+	case slices.Contains(within, node):
+		return nil, errorAt(node, "this map is merged into itself")
+	}
+	var found []entry
+	var merged []*yaml.Node
+	lines := map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, value := resolve(pair[0]), resolve(pair[1])
+		switch first, repeated := lines[key.Value]; {
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.ShortTag() == "!!merge":
+			merged = append(merged, value)
+		case repeated:
+			return nil, errorAt(key, "%s is already set on line %d", quote(key.Value), first)
+		default:
+			lines[key.Value] = key.Line
+			found = append(found, entry{key, value})
+		}
+	}
+	for _, source := range merged {
+		inherited, err := mergedEntries(source, append(within, node))
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range inherited {
+			if _, overridden := lines[e.key.Value]; !overridden {
+				lines[e.key.Value] = e.key.Line
+				found = append(found, e)
+			}
+		}
+	}
+	return found, nil
+}
+
+// choose returns the valid word that the node spells, in any case and with any separators.
+func choose(node *yaml.Node, what string, valid []string) (string, error) {
+	closest := nearest(node.Value, valid)
+	if fold(closest) != fold(node.Value) {
+		return "", errorAt(node, "unknown %s %s; the nearest is %q", what, quote(node.Value), closest)
+	}
+	return closest, nil
+}
+
+// nearest returns the valid word that the user most likely meant.
+func nearest(word string, valid []string) string {
+	word = fold(word)
+	distance := func(candidate string) int {
+		candidate = fold(candidate)
+		edits := levenshtein.ComputeDistance(word, candidate)
+		if len(word) > 2 && (strings.Contains(word, candidate) || strings.Contains(candidate, word)) {
+			return min(edits, 2) // "clickhouse-url" is near "clickhouse", however long the addition
+		}
+		return edits
+	}
+	return slices.MinFunc(valid, func(a, b string) int { return distance(a) - distance(b) })
+}
+
+// fold makes max-wait, max_wait and maxWait equal.
+func fold(word string) string {
+	return strings.ToLower(strings.Join(strings.FieldsFunc(word, func(r rune) bool {
+		return r == '-' || r == '_' || r == ' '
+	}), ""))
+}
+
+// quote shows a user's text in a message, unless it may be a URL with a password.
+func quote(text string) string {
+	if strings.Contains(text, "@") || strings.Contains(text, "://") || strings.Contains(strings.ToLower(text), "password=") {
+		return "(a URL, not shown)"
+	}
+	return fmt.Sprintf("%.60q", text)
+}
