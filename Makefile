@@ -17,6 +17,8 @@ BENCH_MODULES := sidecar/bench/node/node_modules/.package-lock.json
 NPM_QUIET := --no-audit --no-fund --loglevel=error
 # One package at a time: each runs real servers, whose timers suffer on a crowded machine.
 GO_TEST := go test -count=1 -p 1
+# The benchmark's module follows the root module's versions, so Go may bring its go.mod up to date.
+IN_BENCH := cd sidecar/bench && GOFLAGS=-mod=mod
 
 .DEFAULT_GOAL := build
 .PHONY: help build client demo up test test-go test-node test-parity race soak fuzz bench \
@@ -42,7 +44,7 @@ test-node: build bin/otlpgen
 	npm --prefix clients/node test
 
 test-parity: bin/outrigger bin/outrigger-clickhouse bin/collector
-	cd sidecar/bench && $(GO_TEST) ./...
+	$(IN_BENCH) $(GO_TEST) ./...
 
 race: build ## Run the Go tests under the race detector, which needs a C compiler
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
@@ -56,14 +58,15 @@ fuzz: need-go ## Run each Go fuzz target for FUZZTIME (10m)
 		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit; \
 	done
 
-bench: build bin/collector bin/bench $(BENCH_MODULES) ## Measure beside the peers; ONLY=insert,decode picks sections, QUICK=1 is a trial, PUBLISH=1 updates docs/
-	@bin/bench -only='$(ONLY)' $(if $(QUICK),-quick) $(if $(PUBLISH),-publish=docs)
+bench: build bin/collector bin/bench $(BENCH_MODULES) ## Measure beside the peers; docs/benchmarks.md has the options
+	npm --prefix sidecar/bench/node run --silent build
+	@bin/bench -only='$(ONLY)' -case='$(CASE)' $(if $(QUICK),-quick) $(if $(PUBLISH),-publish)
 
 lint: lint-go lint-node ## Check all code with golangci-lint, Biome and tsc
 
 lint-go: $(GOLANGCI) need-go
 	$(GOLANGCI) run
-	cd sidecar/bench && ../../$(GOLANGCI) run
+	$(IN_BENCH) ../../$(GOLANGCI) run
 
 lint-node: $(BIOME) client $(BENCH_MODULES)
 	$(BIOME) ci --error-on-warnings .
@@ -92,7 +95,7 @@ bin/otlpgen: need-go
 	go build -o $@ ./sidecar/internal/testkit/otlpgen/write
 
 bin/collector bin/bench: need-go
-	go -C sidecar/bench build -o ../../$@ ./cmd/$(@F)
+	$(IN_BENCH) go build -o ../../$@ ./cmd/$(@F)
 
 client: $(CLIENT_MODULES)
 	npm --prefix clients/node run --silent build

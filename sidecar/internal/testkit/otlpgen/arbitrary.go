@@ -87,10 +87,17 @@ func (f filler) omits(field protoreflect.FieldDescriptor) bool {
 	if f.wild {
 		return f.oneIn(6)
 	}
-	if field.Name() == "dictionary" || inDictionary(field) || isTime(field) && field.Name() != "start_time_unix_nano" {
+	switch {
+	case field.Name() == "dictionary", inDictionary(field):
 		return false
+	case isTime(field) && field.Name() != "start_time_unix_nano":
+		return false
+	case field.Parent().Name() == "Metric" && field.ContainingOneof() != nil:
+		return false // the Collector refuses a whole request for one metric without data
+	case isIndex(field) && field.ParentFile().Package().Parent().Name() == "common":
+		return true // an attribute's text in the dictionary
 	}
-	return isIndex(field) && field.ParentFile().Package().Parent().Name() == "common" || f.oneIn(8)
+	return f.oneIn(8)
 }
 
 func (f filler) fillList(list protoreflect.List, field protoreflect.FieldDescriptor) {

@@ -51,28 +51,33 @@ func New(signal string) proto.Message {
 	panic("otlpgen: unknown signal " + signal)
 }
 
-// Items counts a request's spans, log records, data points or samples.
-func Items(request proto.Message) int {
-	items := 0
-	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+// Walk visits a message and every message within it, outermost first.
+func Walk(message proto.Message, visit func(proto.Message)) {
+	visit(message)
+	message.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		switch {
-		case isItemList(field):
-			items += value.List().Len()
-		case field.Message() != nil && field.IsList():
+		case field.Message() == nil:
+		case field.IsList():
 			for i := range value.List().Len() {
-				items += Items(value.List().Get(i).Message().Interface())
+				Walk(value.List().Get(i).Message().Interface(), visit)
 			}
-		case field.Message() != nil:
-			items += Items(value.Message().Interface())
+		default:
+			Walk(value.Message().Interface(), visit)
 		}
 		return true
 	})
-	return items
 }
 
-func isItemList(field protoreflect.FieldDescriptor) bool {
-	name := field.Name()
-	return name == "spans" || name == "log_records" || name == "data_points" || name == "samples"
+// Items counts a request's spans, log records, data points or samples.
+func Items(request proto.Message) (items int) {
+	Walk(request, func(message proto.Message) {
+		switch message.(type) {
+		case *tracepb.Span, *logspb.LogRecord, *profilespb.Sample, *metricspb.NumberDataPoint,
+			*metricspb.HistogramDataPoint, *metricspb.ExponentialHistogramDataPoint, *metricspb.SummaryDataPoint:
+			items++
+		}
+	})
+	return items
 }
 
 // Protobuf encodes a request. Like JSON, it panics on text that is not UTF-8.

@@ -5,30 +5,20 @@ import (
 	"testing"
 
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 func TestArbitraryUsesEveryField(t *testing.T) {
 	used := map[protoreflect.FieldDescriptor]bool{}
-	var visit func(protoreflect.Message)
-	visit = func(message protoreflect.Message) {
-		for fields, i := message.Descriptor().Fields(), 0; i < fields.Len(); i++ {
-			field := fields.Get(i)
-			used[field] = used[field] || message.Has(field)
-			switch value := message.Get(field); {
-			case field.Message() == nil || !message.Has(field):
-			case field.IsList():
-				for j := range value.List().Len() {
-					visit(value.List().Get(j).Message())
-				}
-			default:
-				visit(value.Message())
-			}
+	visit := func(message proto.Message) {
+		for fields, i := message.ProtoReflect().Descriptor().Fields(), 0; i < fields.Len(); i++ {
+			used[fields.Get(i)] = used[fields.Get(i)] || message.ProtoReflect().Has(fields.Get(i))
 		}
 	}
 	for _, signal := range Signals {
 		for seed := range uint64(20) {
-			visit(Arbitrary(signal, seed).ProtoReflect())
+			Walk(Arbitrary(signal, seed), visit)
 		}
 	}
 	for field, isUsed := range used {

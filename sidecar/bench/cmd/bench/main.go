@@ -1,0 +1,130 @@
+// Command bench measures Outrigger beside its peers. `make bench` builds what it needs and runs it.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/cpu"
+
+	"outrigger/sidecar/bench/report"
+	"outrigger/sidecar/bench/suite"
+	"outrigger/sidecar/internal/testkit/proc"
+)
+
+// resultsHeading starts the part of docs/benchmarks.md that a run replaces.
+const resultsHeading = "\n## Results\n"
+
+func main() {
+	only := flag.String("only", "", "the sections to run, with commas between (default: all)")
+	cases := flag.String("case", "", "run only the cases whose names match this regular expression")
+	quick := flag.Bool("quick", false, "one short round of each case: a trial, not a measurement")
+	publish := flag.Bool("publish", false, "write the results and the chart to docs/ instead of .cache/")
+	flag.Parse()
+	if err := run(*only, *cases, *quick, *publish); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(only, cases string, quick, publish bool) error {
+	if quick && publish {
+		return errors.New("a quick run is too short to publish")
+	}
+	sections, err := selectSections(only)
+	if err != nil {
+		return err
+	}
+	pattern, err := regexp.Compile(cases)
+	if err != nil {
+		return err
+	}
+	runner := suite.Suite{Quick: quick, Selects: pattern.MatchString, Progress: os.Stderr}
+	start := time.Now()
+	var all []report.Row
+	var tables strings.Builder
+	for _, section := range sections {
+		if rows := runner.Run(section); len(rows) > 0 {
+			table := fmt.Sprintf("\n### %s\n\n%s", section.Title, report.Table(rows))
+			fmt.Println(table)
+			tables.WriteString(table)
+			all = append(all, rows...)
+		}
+	}
+	summary := summarize(all, time.Since(start))
+	fmt.Println(summary)
+	if err := save(summary+"\n\n![Outrigger beside its peers](benchmarks.svg)\n"+tables.String(), report.Chart(all), publish && runner.Failed == 0); err != nil {
+		return err
+	}
+	if runner.Failed > 0 {
+		return fmt.Errorf("%d cases failed", runner.Failed)
+	}
+	return nil
+}
+
+func selectSections(only string) (sections []suite.Section, err error) {
+	if only == "" {
+		return suite.Sections, nil
+	}
+	var names []string
+	for _, section := range suite.Sections {
+		names = append(names, section.Name)
+	}
+	for name := range strings.SplitSeq(only, ",") {
+		i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, strings.TrimSpace(name)) })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no section %q; choose from %s", name, strings.Join(names, ", "))
+		}
+		sections = append(sections, suite.Sections[i])
+	}
+	return sections, nil
+}
+
+func summarize(rows []report.Row, took time.Duration) string {
+	goals, missed := 0, 0
+	for _, row := range rows {
+		if row.Goal != (report.Goal{}) {
+			goals++
+		}
+		if row.Missed() {
+			missed++
+		}
+	}
+	model := runtime.GOARCH
+	if cpus, _ := cpu.Info(); len(cpus) > 0 {
+		model = cpus[0].ModelName
+	}
+	node, _ := exec.Command("node", "--version").Output()
+	return fmt.Sprintf("One run of %s on %d CPUs (%s), %s, %s and Node.js %s met %d of its %d goals.",
+		took.Round(time.Second), runtime.NumCPU(), model, runtime.GOOS, runtime.Version(), strings.TrimSpace(string(node)), goals-missed, goals)
+}
+
+// save writes the manual's page with these results, and its chart.
+func save(results, chart string, publish bool) error {
+	root, err := proc.Root()
+	if err != nil {
+		return err
+	}
+	page, err := os.ReadFile(filepath.Join(root, "docs", "benchmarks.md"))
+	if err != nil {
+		return err
+	}
+	method, _, _ := strings.Cut(string(page), resultsHeading)
+	stem := filepath.Join(".cache", "benchmarks")
+	if publish {
+		stem = filepath.Join("docs", "benchmarks")
+	}
+	fmt.Printf("The tables and the chart are in %s.md and %[1]s.svg.\n", stem)
+	return errors.Join(
+		os.WriteFile(filepath.Join(root, stem+".md"), []byte(method+resultsHeading+"\n"+results), 0o644),
+		os.WriteFile(filepath.Join(root, stem+".svg"), []byte(chart), 0o644))
+}

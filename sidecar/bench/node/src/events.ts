@@ -1,0 +1,82 @@
+// The ways to insert a host's own rows.
+import { Readable } from "node:stream";
+import { Outrigger } from "../../../../clients/node";
+import { connect } from "./clickhouse";
+import type { Job, Way } from "./job";
+
+const NAMES = ["view", "click", "scroll", "submit", "purchase"];
+const COUNTRIES = ["US", "DE", "JP", "BR", "IN", "FR", "GB"];
+const SYSTEMS = ["ios", "mac", "win"];
+
+/** Rows of about 200 bytes of JSON in 20 columns. suite/insertrows.go has their table. */
+function* events(firstId: number, count: number): Generator<object> {
+  for (let id = firstId; id < firstId + count; id++) {
+    const noise = Math.imul(id, 0x9e3779b1) >>> 0;
+    yield {
+      id,
+      ts: 1_768_478_400 + (id >>> 10),
+      org: noise % 200,
+      usr: noise.toString(36),
+      ev: NAMES[noise % NAMES.length],
+      url: `/shop/p/${noise % 9973}`,
+      ms: (noise % 50_000) / 100,
+      ok: noise % 17 > 0,
+      cc: COUNTRIES[noise % COUNTRIES.length],
+      os: SYSTEMS[noise % SYSTEMS.length],
+      a: noise % 1921,
+      b: noise % 1081,
+      c: noise % 601,
+      d: noise % 11,
+      e: noise % 13,
+      f: noise % 2,
+      g: (noise % 23) - 11,
+      h: noise % 4,
+      i: noise % 9,
+      j: noise % 101,
+    };
+  }
+}
+
+/** Returns each call's rows. Only an iterable's are made while the clock runs. */
+function source(job: Job): (index: number) => Iterable<object> | Buffer {
+  const generate = (index: number): Iterable<object> => events(index * job.rowsPerCall, job.rowsPerCall);
+  if (job.source === "iterable") return generate;
+  const ready = Array.from({ length: job.calls }, (_, index) => {
+    const rows = [...generate(index)];
+    return job.source === "buffer" ? Buffer.from(rows.map((row) => `${JSON.stringify(row)}\n`).join("")) : rows;
+  });
+  return (index) => ready[index];
+}
+
+export function eventsWay(job: Job): Way {
+  const rowsOf = source(job);
+  const tableOf = (index: number): string => `events_${index % job.tables}`;
+  if (job.via === "Outrigger") {
+    const outrigger = new Outrigger({ socket: job.socket });
+    return {
+      calls: job.calls,
+      call: (index) => outrigger.insertRows(tableOf(index), rowsOf(index), { timeout: 300_000 }),
+      flush: () => outrigger.flush(),
+    };
+  }
+  const client = connect(job);
+  // Deduplication by content would drop a round that repeats the last.
+  const clickhouse_settings = { async_insert: 0, insert_deduplicate: 0, deduplicate_insert: "disable" } as const;
+  return {
+    calls: job.calls,
+    async call(index) {
+      const [table, rows] = [tableOf(index), rowsOf(index)];
+      if (Buffer.isBuffer(rows)) {
+        const values = Readable.from(rows, { objectMode: false });
+        const { stream } = await client.exec({
+          query: `INSERT INTO ${table} FORMAT JSONEachRow`,
+          values,
+          clickhouse_settings,
+        });
+        await stream.toArray();
+      } else {
+        await client.insert({ table, values: Readable.from(rows), format: "JSONEachRow", clickhouse_settings });
+      }
+    },
+  };
+}

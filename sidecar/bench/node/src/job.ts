@@ -1,0 +1,33 @@
+/** What a host does in each round. suite/node.go writes it. */
+export interface Job {
+  work: "decode" | "rows" | "insert" | "insertRows";
+  via: "Outrigger" | "inline" | "worker pool" | "worker pool, JSON text" | "@clickhouse/client";
+  /** The most calls that run at once. */
+  inFlight: number;
+  /** Calls start this far apart; at 0, as soon as they can. */
+  intervalMs: number;
+  /** Watching the event loop costs CPU, so only the jobs that ask for it pay. */
+  watchLoop: boolean;
+  socket: string;
+  clickhouse: string;
+
+  /** For OTLP: the payload of each call. */
+  files: string[];
+  signal: "traces" | "logs" | "metrics" | "profiles";
+  format: "protobuf" | "json";
+  encoding: "gzip" | "";
+
+  /** For insertRows: the form of the rows, and how many go where. */
+  source: "objects" | "buffer" | "iterable";
+  calls: number;
+  rowsPerCall: number;
+  tables: number;
+}
+
+/** One way to do a job. */
+export interface Way {
+  calls: number;
+  call(index: number): Promise<unknown>;
+  /** Runs once the last call has started. */
+  flush?(): Promise<void>;
+}

@@ -1,0 +1,72 @@
+package suite
+
+import (
+	"time"
+
+	"outrigger/sidecar/bench/rig"
+)
+
+func hostSection(s *Suite) {
+	for _, d := range []data{{items: 500}, {items: usualItems}} {
+		s.try("Node: "+d.String(), func(t *trial) {
+			ours, peer := t.raceInserts(t.payloadJob("insert", t.load(d, t.scaled(40_000), 0)))
+			t.compare(mainThreadCPU, ours, peer).Goal.AtMost = 100
+			t.compare(totalCPU, ours, peer)
+		})
+	}
+	s.try("Node: traces, 8,192 a second", func(t *trial) {
+		j := t.payloadJob("insert", t.load(data{}, t.scaled(10*usualItems), 0))
+		j.IntervalMs, j.InFlight, j.WatchLoop = 250, len(j.Files), true
+		ours, peer := t.raceInserts(j)
+		row := t.compare(loopDelay, ours, peer)
+		row.Goal.Ratio, row.Bar = 10, "Node host at 8,192 spans a second"
+	})
+	for _, d := range []data{{items: 1}, {items: 50}} {
+		s.try("Go: "+d.String(), func(t *trial) {
+			_, ours, peer := insertCase{data: d, total: rig.CollectorBatchItems}.start(t)
+			peer.name = "net/http to the Collector"
+			t.race(ours, peer)
+			t.compare(senderCPU, ours, peer)
+		})
+	}
+	s.try("outrigger send: traces", func(t *trial) {
+		f := feed{load: t.load(data{}, t.scaled(8*rig.CollectorBatchItems), 0)}
+		ours, peer := t.sendCommand(f.load), t.sidecar(f, rig.SidecarOptions{})
+		peer.name = "the Go client"
+		t.race(ours, peer)
+		t.compare(senderCPU, ours, peer)
+		t.compare(elapsed, ours, peer)
+	})
+}
+
+// raceInserts races `insert` against a host that decodes, builds rows and inserts them itself.
+func (t *trial) raceInserts(j job) (ours, peer *contestant) {
+	db := t.server.NewDatabase(t)
+	streaming := j
+	streaming.InFlight = len(j.Files)                     // the sidecar's credit is the bound
+	ours = t.host(streaming, viaOutrigger, db).contestant // and this creates the table
+	peer = t.host(j, viaInline, db).contestant
+	peer.name = "inline decode, JSON insert"
+	t.race(ours, peer)
+	return ours, peer
+}
+
+func (t *trial) sendCommand(l load) *contestant {
+	db := t.server.NewDatabase(t)
+	sidecar := rig.StartSidecar(t, db, rig.SidecarOptions{})
+	t.deliver(sidecar, db, feed{load: l.firstBatch()})
+	args := append([]string{"send", "--socket", sidecar.Socket}, t.files(l)...)
+	return &contestant{name: "outrigger send", round: func() figures {
+		emptyTables(db)
+		cmd, start := rig.Command(t, "outrigger", args...), time.Now()
+		output, err := cmd.CombinedOutput()
+		took := time.Since(start)
+		if got := rig.Rows(db); err != nil || got != l.items {
+			t.Fatalf("%d rows of %d: %v\n%s", got, l.items, err, output)
+		}
+		return figures{
+			senderCPU: float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(l.items),
+			elapsed:   float64(took) / float64(l.items),
+		}
+	}}
+}

@@ -1,0 +1,76 @@
+package suite
+
+import (
+	"fmt"
+)
+
+// eventColumns are those of the rows in node/src/events.ts: 200 bytes of JSON in 20 columns.
+const eventColumns = `(id UInt64, ts DateTime, org UInt32, usr String, ev LowCardinality(String), url String,
+	ms Float64, ok Bool, cc LowCardinality(String), os LowCardinality(String),
+	a UInt16, b UInt16, c UInt16, d UInt8, e UInt8, f UInt8, g Int8, h Int8, i UInt8, j UInt8)`
+
+const rowsPer100MB = 500_000
+
+// rowsHost starts a host that inserts events into tables of its own.
+func (t *trial) rowsHost(j job, via string) *contestant {
+	j.Work, j.Tables, j.items = "insertRows", max(j.Tables, 1), j.Calls*j.RowsPerCall
+	db := t.server.NewDatabase(t)
+	for i := range j.Tables {
+		db.Exec(fmt.Sprintf("CREATE TABLE events_%d %s ORDER BY (org, id) SETTINGS non_replicated_deduplication_window = 1000", i, eventColumns))
+	}
+	return t.host(j, via, db).contestant
+}
+
+func insertRowsSection(s *Suite) {
+	s.try("objects, and the same as a Buffer", func(t *trial) {
+		objects := job{Source: "objects", Calls: 4, InFlight: 4, RowsPerCall: t.scaled(50_000)}
+		buffer := objects
+		buffer.Source = "buffer"
+		ours, peer := t.rowsHost(objects, viaOutrigger), t.rowsHost(objects, viaClient)
+		oursRaw, peerRaw := t.rowsHost(buffer, viaOutrigger), t.rowsHost(buffer, viaClient)
+		peerRaw.name += ", same Buffer"
+		t.race(ours, peer, oursRaw, peerRaw)
+
+		t.name = "objects"
+		row := t.compare(mainThreadCPU, ours, peer)
+		row.Goal.Ratio, row.Bar = 2, "insertRows, objects"
+		t.compare(totalCPU, ours, peer)
+		t.compare(serverCPU, ours, peer)
+		t.name, peer.name = "a Buffer of JSON lines", peer.name+", objects"
+		t.compare(mainThreadCPU, oursRaw, peer).Goal.Ratio = 20
+		t.compare(mainThreadCPU, oursRaw, peerRaw)
+		t.compare(totalCPU, oursRaw, peerRaw)
+	})
+
+	s.try("1 GB from an iterable", func(t *trial) {
+		t.rounds = 1
+		stream := func(rows int) *contestant {
+			return t.rowsHost(job{Source: "iterable", Calls: 1, InFlight: 1, RowsPerCall: t.scaled(rows)}, viaOutrigger)
+		}
+		large, small := stream(10*rowsPer100MB), stream(rowsPer100MB)
+		small.name = "ourselves, 100 MB"
+		t.race(large, small)
+		t.compare(hostMemory, large, small).Goal.Ratio = tenfoldGoal
+		t.compare(totalCPU, large, small).Goal.Ratio = tenfoldGoal
+	})
+
+	for _, c := range []struct {
+		name string
+		job
+	}{
+		{"10,000 one-row calls in flight", job{Calls: 10_000, InFlight: 10_000, RowsPerCall: 1}},
+		{"100 workers that await one row each", job{Calls: 1000, InFlight: 100, RowsPerCall: 1}},
+		{"1,000 calls of 100 rows, 1 table", job{Calls: 1000, InFlight: 1000, RowsPerCall: 100}},
+		{"1,000 calls of 100 rows, 500 tables", job{Calls: 1000, InFlight: 1000, RowsPerCall: 100, Tables: 500}},
+	} {
+		s.try(c.name, func(t *trial) {
+			t.rounds = 1 // the peer makes an insert of each call, which takes long
+			c.Source, c.Calls, c.Tables = "objects", t.scaled(c.Calls), t.scaled(c.Tables)
+			ours, peer := t.rowsHost(c.job, viaOutrigger), t.rowsHost(c.job, viaClient)
+			t.race(ours, peer)
+			for _, m := range []measure{elapsed, mainThreadCPU, serverCPU} {
+				t.compare(m, ours, peer)
+			}
+		})
+	}
+}
