@@ -1,79 +1,170 @@
-// Package sink talks to ClickHouse, over its native protocol or HTTP.
+// Package sink talks to ClickHouse, over its native protocol or HTTP. It makes single attempts and
+// says what each one means; retries belong to the caller.
 package sink
 
 import (
 	"context"
-	"errors"
+	"slices"
+	"sync/atomic"
 	"time"
+
+	"github.com/ClickHouse/ch-go/proto"
 
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/frozen"
-	"outrigger/sidecar/internal/table"
 )
 
-// A Class says what to do about an Error.
-type Class int
-
-// The classes.
 const (
-	Transient Class = iota
-	TooLarge
-	BadRow
-	Setup
-	ViewFailed
+	connectTimeout = 10 * time.Second
+	queryTimeout   = 15 * time.Second
+	// statementTimeout outlasts the 180 s for which a server waits for DDL on a cluster.
+	statementTimeout = 200 * time.Second
+	// idleTimeout is how long an unused connection stays open.
+	idleTimeout = 30 * time.Second
 )
 
-func (c Class) String() string { return "" }
-
-// An Error is a failure of the server or of the way to it.
-type Error struct {
-	Class, Cause Class
-	Code, Row    int
-	MaybeWritten bool
-	ShardFault   bool
-	Message      string
+// A Client reaches one destination. Its methods may be called concurrently.
+type Client struct {
+	dialer    *dialer
+	transport transport
+	answers   answers
+	// preferred is the index of the address that queries try first.
+	preferred atomic.Int64
 }
 
-func (e *Error) Error() string { return e.Message }
-
-// Report is the server's account of an insert.
-type Report struct {
-	Known                                bool
-	Bytes, Rows, CompactParts, WideParts int
-	Deduplicated                         bool
+// A transport is one of ClickHouse's two protocols.
+type transport interface {
+	// send makes one attempt. The reply's field delivered is valid beside an error too.
+	send(ctx context.Context, address string, request *request) (reply, error)
+	close()
 }
 
-// Witness is a server's account of its run.
-type Witness struct {
-	Uptime       time.Duration
-	PartsWritten int64
-	Complete     bool
+// A request is one statement. Any columns that it selects are Strings.
+type request struct {
+	sql string
+	id  string
+	// settings that are not Important are left out for a server that lacks them.
+	settings []proto.Setting
+	timeout  time.Duration
+	// noDatabase runs the statement even if the URL's database does not exist.
+	noDatabase bool
+	// batch holds the rows of an INSERT.
+	batch *frozen.Batch
+	// sample is what the statement reads as the table sampleTable.
+	sample *externalTable
 }
 
-// A Client reaches one destination.
-type Client struct{}
-
-var errPending = errors.ErrUnsupported
-
-func New(config.ClickHouse) (*Client, error)                              { return &Client{}, nil }
-func CheckURL(string) error                                               { return nil }
-func CheckSettings(map[string]string) error                               { return nil }
-func IsMissingTable(error) bool                                           { return false }
-func IsMissingDatabase(error) bool                                        { return false }
-func (c *Client) Close()                                                  {}
-func (c *Client) Addresses() []string                                     { return nil }
-func (c *Client) Destination() string                                     { return "" }
-func (c *Client) Database() string                                        { return "" }
-func (c *Client) Exec(context.Context, string) error                      { return errPending }
-func (c *Client) CreateDatabase(context.Context) error                    { return errPending }
-func (c *Client) Version(context.Context) (string, error)                 { return "", errPending }
-func (c *Client) Describe(context.Context, string) (*table.Schema, error) { return nil, errPending }
-func (c *Client) Insert(context.Context, string, *frozen.Batch) (Report, error) {
-	return Report{}, errPending
+// An externalTable is one Native block that goes along with a query.
+type externalTable struct {
+	structure string
+	body      frozen.Body
 }
-func (c *Client) Witness(ctx context.Context, address, cluster string) (Witness, error) {
-	return Witness{}, errPending
+
+type reply struct {
+	rows   [][]string
+	report Report
+	// delivered means that the server may have got all of a batch.
+	delivered bool
 }
-func (c *Client) Measure(context.Context, *table.Schema, *frozen.Batch) (int, error) {
-	return 0, errPending
+
+// New returns a Client. It connects on first use.
+func New(cfg config.ClickHouse) (*Client, error) {
+	d, err := newDialer(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if d.http {
+		return &Client{dialer: d, transport: newHTTPTransport(d)}, nil
+	}
+	return &Client{dialer: d, transport: newNativeTransport(d)}, nil
+}
+
+// Close closes the idle connections, and the others as their calls end.
+func (c *Client) Close() { c.transport.close() }
+
+// Addresses returns each host:port of the URL, in order.
+func (c *Client) Addresses() []string { return slices.Clone(c.dialer.addresses) }
+
+// Destination returns the URL without its password, in a form that New accepts.
+func (c *Client) Destination() string { return c.dialer.spell(false) }
+
+// Database returns the URL's database, which is empty for the user's default.
+func (c *Client) Database() string { return c.dialer.database }
+
+// Exec runs a statement that is safe to repeat, at the first address that answers.
+func (c *Client) Exec(ctx context.Context, sql string) error {
+	_, err := c.query(ctx, &request{sql: sql, timeout: statementTimeout})
+	return err
+}
+
+// CreateDatabase creates the URL's database if it is missing. Until it exists, every other call but
+// Version fails with an error for which IsMissingDatabase holds.
+func (c *Client) CreateDatabase(ctx context.Context) error {
+	if c.Database() == "" {
+		return nil
+	}
+	_, err := c.query(ctx, &request{
+		sql: "CREATE DATABASE IF NOT EXISTS " + quoteName(c.Database()), timeout: statementTimeout, noDatabase: true,
+	})
+	return err
+}
+
+// Version returns the server's version, such as "25.8.4.13".
+func (c *Client) Version(ctx context.Context) (string, error) {
+	row, err := oneRow(c.query(ctx, &request{sql: "SELECT version()", noDatabase: true}))
+	if err != nil {
+		return "", err
+	}
+	return row[0], nil
+}
+
+// query runs a request at one address after another, until one gives an answer that is its last word.
+func (c *Client) query(ctx context.Context, r *request) (rows [][]string, err error) {
+	addresses := c.dialer.addresses
+	first := int(c.preferred.Load())
+	for i := range addresses {
+		at := (first + i) % len(addresses)
+		if rows, err = c.queryAt(ctx, addresses[at], r); err == nil || isRefusal(err) {
+			break
+		}
+		// Also when ctx has ended: a caller with little patience must get past a stalled server too.
+		c.preferred.CompareAndSwap(int64(at), int64((at+1)%len(addresses)))
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return rows, err
+}
+
+func (c *Client) queryAt(ctx context.Context, address string, r *request) ([][]string, error) {
+	answer, err := c.attempt(ctx, address, r)
+	if err != nil {
+		return nil, err
+	}
+	return answer.rows, nil
+}
+
+// attempt sends a request once, within its timeout.
+func (c *Client) attempt(ctx context.Context, address string, r *request) (reply, *Error) {
+	timeout := queryTimeout
+	if r.timeout > 0 {
+		timeout = r.timeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := c.transport.send(ctx, address, r)
+	if err != nil {
+		return answer, classify(ctx, err, address, r, answer.delivered)
+	}
+	return answer, nil
+}
+
+func oneRow(rows [][]string, err error) ([]string, error) {
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) != 1 {
+		return nil, setupError("ClickHouse answered with %d rows where one was expected", len(rows))
+	}
+	return rows[0], nil
 }

@@ -1,0 +1,92 @@
+package sink
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"outrigger/sidecar/internal/frozen"
+)
+
+// An attempt has insertTimeout, and a further second for each slowBytesPerSecond of its body.
+const (
+	insertTimeout      = 2 * time.Minute
+	slowBytesPerSecond = 1 << 20
+)
+
+// A Report is the server's account of an insert. Its figures include the targets of materialized
+// views, and for a Distributed table they cover the local shard alone.
+type Report struct {
+	// Known is false over HTTP, which reports none of this.
+	Known bool
+	// Bytes is the size that decides between Compact and Wide, summed over the parts. Bytes and Rows
+	// count deduplicated parts too.
+	Bytes, Rows             int
+	CompactParts, WideParts int
+	// Deduplicated means that the server already had a part under this token.
+	Deduplicated bool
+}
+
+func (r *Report) count(event string, increment int) {
+	switch event {
+	case "MergeTreeDataWriterUncompressedBytes":
+		r.Bytes += increment
+	case "MergeTreeDataWriterRows":
+		r.Rows += increment
+	case "InsertedCompactParts":
+		r.CompactParts += increment
+	case "InsertedWideParts":
+		r.WideParts += increment
+	case "DuplicatedInsertedBlocks":
+		r.Deduplicated = r.Deduplicated || increment > 0
+	default:
+		return
+	}
+	r.Known = true
+}
+
+// Insert waits for a slot at one of the client's addresses and makes one attempt there. Any error is
+// an *Error.
+func (c *Client) Insert(ctx context.Context, address string, batch *frozen.Batch) (Report, error) {
+	name := parseTableName(batch.Target.Table)
+	fullName := name.in(c.Database()).String()
+	release, err := insertSlots.acquire(ctx, address, fullName, c.dialer.config.MaxInserts)
+	if err != nil {
+		return Report{}, &Error{cause: err, Message: fmt.Sprintf("table %s: no insert slot came free at %s", batch.Target.Table, address)}
+	}
+	defer release()
+
+	// While one attempt runs, the server refuses another with its id, so the two cannot race.
+	id := sha256.Sum256([]byte(fullName + batch.Token))
+	answer, failure := c.attempt(ctx, address, &request{
+		sql:      insertStatement(name, batch.Target),
+		id:       fmt.Sprintf("outrigger-%x", id[:16]),
+		settings: insertSettings(batch),
+		timeout:  insertTimeout + time.Duration(batch.Body.RawBytes/slowBytesPerSecond)*time.Second,
+		batch:    batch,
+	})
+	if failure != nil {
+		failure.Message = "table " + batch.Target.Table + ": " + failure.Message
+		return Report{}, failure
+	}
+	return answer.report, nil
+}
+
+func insertStatement(name tableName, target frozen.Target) string {
+	columns := ""
+	if len(target.Columns) > 0 {
+		columns = " (" + strings.Join(mapped(target.Columns, quoteName), ",") + ")"
+	}
+	// TABLE keeps a table that is called FUNCTION from being read as the keyword.
+	return "INSERT INTO TABLE " + name.String() + columns + " FORMAT " + string(target.Format)
+}
+
+func mapped[From, To any](items []From, convert func(From) To) []To {
+	result := make([]To, len(items))
+	for i, item := range items {
+		result[i] = convert(item)
+	}
+	return result
+}

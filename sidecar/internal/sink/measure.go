@@ -1,0 +1,217 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ClickHouse/ch-go/proto"
+
+	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/table"
+)
+
+// sampleTable is the name under which a query reads the sample that goes with it.
+const sampleTable = "__sample"
+
+var measureSettings = []proto.Setting{
+	// The other parser gives up on a row that has invalid UTF-8 or a number beyond 64 bits.
+	{Key: "allow_simdjson", Value: "0"},
+	// A JSON column's size depends on all paths in its block.
+	{Key: "max_block_size", Value: unlimitedRows},
+	{Key: "max_threads", Value: "1"},
+	{Key: "max_query_size", Value: "16777216"},
+	{Key: "max_ast_elements", Value: "1000000"},
+	{Key: "prefer_column_name_to_alias", Value: "0"},
+	{Key: "date_time_input_format", Value: "best_effort"},
+	{Key: "use_query_cache", Value: "0"},
+}
+
+// Measure returns the size that ClickHouse would compare with WideBytes if the sample were inserted
+// as one part. It writes nothing, and needs no grant but those that the table's expressions need.
+//
+// Two shares of that size do not grow with the rows. A LowCardinality dictionary grows more slowly. A
+// JSON column takes 9 bytes per row for each path in the whole block, and so grows faster.
+//
+// A row that is not JSON counts as a row of defaults plus its own length. A row on which one of the
+// table's expressions fails gives a BadRow error.
+func (c *Client) Measure(ctx context.Context, schema *table.Schema, sample *frozen.Batch) (int, error) {
+	prepare := jsonSource
+	if sample.Target.Format == frozen.Native {
+		prepare = nativeSource
+	}
+	rows, err := prepare(schema, sample)
+	if err != nil {
+		return 0, err
+	}
+	row, err := oneRow(c.query(ctx, &request{sql: sizeQuery(schema, rows), settings: measureSettings, sample: &rows.data}))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(row[0])
+}
+
+// A source is a sample, and the SQL that reads it.
+type source struct {
+	data externalTable
+	// query selects what the values need, and the bytes of each row that could not be read as __unread.
+	query string
+	// values has the expression for each column that the sample supplies.
+	values map[string]string
+}
+
+func nativeSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
+	s := &source{data: externalTable{body: sample.Body}, values: map[string]string{}}
+	var structure, selected []string
+	for i, name := range sample.Target.Columns {
+		column, ok := findColumn(schema.Columns, name)
+		if !ok {
+			return nil, setupError("table %s has no column %q", schema.Name, name)
+		}
+		s.values[name] = fmt.Sprint("__value", i)
+		structure = append(structure, quoteName(name)+" "+column.Type)
+		selected = append(selected, quoteName(name)+" AS "+s.values[name])
+	}
+	s.data.structure = strings.Join(structure, ", ")
+	s.query = "SELECT " + strings.Join(selected, ", ") + ", 0 AS __unread FROM " + sampleTable
+	return s, nil
+}
+
+// jsonSource sends the lines as one string and takes them apart in SQL. The native protocol cannot
+// carry a table as JSON, the function format() needs a grant, and both would fail on one bad row.
+func jsonSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
+	body, err := frozen.EncodeInMemory(func(w *frozen.Writer) error {
+		text, err := io.ReadAll(inflated(sample.Body))
+		var head, length proto.Buffer
+		proto.Block{Columns: 1, Rows: 1}.EncodeAware(&head, 0)
+		head.PutString("text")
+		head.PutString("String")
+		length.PutLen(len(text))
+		w.Append(head.Buf)
+		w.Mark()
+		w.Append(length.Buf)
+		w.Append(text)
+		return err
+	})
+	s := &source{data: externalTable{structure: "text String", body: body}, values: map[string]string{}}
+
+	names := sample.Target.Columns
+	if len(names) == 0 {
+		for _, column := range schema.Columns {
+			if column.DefaultKind == "" || column.DefaultKind == "DEFAULT" {
+				names = append(names, column.Name)
+			}
+		}
+	}
+	fields, field := "JSONExtractArrayRaw(line) AS __values", func(name string) string {
+		return fmt.Sprintf("__values[%d]", slices.Index(names, name)+1)
+	}
+	if sample.Target.Format == frozen.JSONEachRow {
+		fields, field = objectFields(names)
+	}
+	s.query = "SELECT " + fields + ", if(empty(__values), length(line) - 2, 0) AS __unread" +
+		" FROM (SELECT arrayJoin(splitByChar('\\n', text)) AS line FROM " + sampleTable + ") WHERE match(line, '\\\\S')"
+	for _, name := range names {
+		if column, ok := findColumn(schema.Columns, name); ok {
+			s.values[name] = jsonValue(column, field(name))
+		}
+	}
+	return s, err
+}
+
+// objectFields returns the SQL that splits an object, and that which then gives one key's JSON text.
+func objectFields(names []string) (fields string, field func(name string) string) {
+	// Newer servers take a key in another case for the column, where that is unambiguous.
+	fold := "lower"
+	if folded := mapped(names, strings.ToLower); len(slices.Compact(slices.Sorted(slices.Values(folded)))) < len(names) {
+		fold = "toString"
+	}
+	lookup := func(key string) string { return "__values[indexOf(__keys, " + fold + "(" + quoteText(key) + "))]" }
+	fields = "arrayMap(f -> f.2, JSONExtractKeysAndValuesRaw(line) AS fields) AS __values, arrayMap(f -> " + fold + "(f.1), fields) AS __keys"
+	return fields, func(name string) string {
+		if nested, member, found := strings.Cut(name, "."); found {
+			return "concat(" + lookup(name) + ", JSONExtractRaw(" + lookup(nested) + ", " + quoteText(member) + "))"
+		}
+		return lookup(name)
+	}
+}
+
+// jsonValue reads a column's value from its JSON text, which is empty if the row omits it.
+func jsonValue(column table.Column, text string) string {
+	t := parseType(column.Type)
+	value := "JSONExtract(" + text + ", " + quoteText(t.plain(true)) + ")"
+	if column.DefaultExpression == "" {
+		return value
+	}
+	omitted := text + " IN ('', 'null')"
+	if strings.HasPrefix(t.plain(false), "Nullable(") {
+		omitted = "empty(" + text + ")"
+	}
+	return "if(" + omitted + ", " + cast(column.DefaultExpression, t) + ", " + cast(value, t) + ")"
+}
+
+func cast(value string, t dataType) string {
+	return "CAST(" + value + ", " + quoteText(t.plain(false)) + ")"
+}
+
+// sizeQuery builds each column that the insert would, and adds up their sizes.
+func sizeQuery(schema *table.Schema, s *source) string {
+	columns, counted := []string{"__unread"}, []string{"__unread"}
+	var corrections []string
+	count := func(value string, t dataType) {
+		counted = append(counted, "byteSize("+value+")")
+		corrections = append(corrections, mapped(t.dictionaries(value, 0), dictionaryCorrection)...)
+	}
+	for _, column := range schema.Columns {
+		t, name := parseType(column.Type), quoteName(column.Name)
+		if strings.HasPrefix(t.name, "AggregateFunction(") {
+			// A state's memory is not counted, only the pointer to it.
+			counted = append(counted, "8")
+			continue
+		}
+		columns = append(columns, cast(s.valueOf(schema, column), t)+" AS "+name)
+		if column.DefaultKind != "ALIAS" && column.DefaultKind != "EPHEMERAL" {
+			count(name, t)
+		}
+	}
+	for _, expression := range schema.Computed {
+		count(expression.SQL, parseType(expression.Type))
+	}
+	return "SELECT toString(arraySum([sum(arraySum(CAST([" + strings.Join(counted, ", ") + "], 'Array(Int64)')))" +
+		strings.Join(corrections, "") + "])) FROM (SELECT " + strings.Join(columns, ", ") + " FROM (" + s.query + "))"
+}
+
+func (s *source) valueOf(schema *table.Schema, column table.Column) string {
+	if value, ok := s.values[column.Name]; ok {
+		return value
+	}
+	if column.DefaultExpression != "" {
+		return column.DefaultExpression
+	}
+	// An omitted member of a Nested is as long as the others.
+	if nested, _, found := strings.Cut(column.Name, "."); found && strings.HasPrefix(column.Type, "Array(") {
+		for _, other := range schema.Columns {
+			if _, ok := s.values[other.Name]; ok && strings.HasPrefix(other.Name, nested+".") && strings.HasPrefix(other.Type, "Array(") {
+				return "arrayResize(" + zeroOf(column.Type) + ", length(" + quoteName(other.Name) + "))"
+			}
+		}
+	}
+	return zeroOf(column.Type)
+}
+
+// dictionaryCorrection is a further term of the sum. It takes away the values that byteSize has
+// counted in full, and adds an index for each, and each distinct value once. The dictionary always
+// holds the type's default, and holds it twice if it can be null.
+func dictionaryCorrection(d dictionary) string {
+	values, base, extra := "arrayFlatten(["+d.values+"])", d.of, "0"
+	if base.name == "Nullable" {
+		base = base.members[0]
+		extra = "byteSize(" + zeroOf(base.name) + ")"
+	}
+	distinct := "arrayDistinct(arrayPushBack(groupUniqArrayArray(" + values + "), " + zeroOf(base.name) + "))"
+	return fmt.Sprintf(", toInt64(sum(length(%[1]s)) * multiIf(length(%[2]s) < 255, 1, length(%[2]s) < 65535, 2, 4)"+
+		" + byteSize(%[2]s) - 8 + %[3]s - sum(byteSize(%[1]s) - 8))", values, distinct, extra)
+}
