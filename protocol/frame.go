@@ -75,18 +75,21 @@ type Frame struct {
 	Unknown error
 }
 
+// SkipBody passes over the current frame's body, unless that has been read.
+func (r *Reader) SkipBody() error {
+	_, err := r.stream.Discard(r.unread)
+	r.unread = 0
+	return midFrame(err)
+}
+
 // Wait blocks until the next frame has begun to arrive.
 func (r *Reader) Wait() error {
-	if _, err := r.stream.Discard(r.unread); err != nil {
+	if err := r.SkipBody(); err != nil {
 		return err
 	}
-	r.unread = 0
 	_, err := r.stream.Peek(1)
 	return err
 }
-
-// Buffered reports whether the next frame has begun to arrive, without blocking.
-func (r *Reader) Buffered() bool { return r.stream.Buffered() > r.unread }
 
 // Next reads the next frame's header. A body that the caller did not read is skipped.
 func (r *Reader) Next() (Frame, error) {

@@ -30,6 +30,7 @@ type memo struct {
 
 // Status is what has become of a key's rows.
 type Status struct {
+	Digest  uint64
 	Written int
 	// Complete means that every row is written.
 	Complete bool
@@ -56,7 +57,7 @@ func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 }
 
 func (m *memo) status() Status {
-	return Status{Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: true}
+	return Status{Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: true}
 }
 
 func (l *Ledger) mayHaveForgotten(firstSent time.Time) bool {
@@ -94,7 +95,8 @@ func (c Claim) Status() Status {
 func (c Claim) Expect(total int) map[string]RowSet {
 	c.ledger.mu.Lock()
 	defer c.ledger.mu.Unlock()
-	c.memo.Total = int32(total)
+	// Rows can age out between two sends, and a smaller total would hide the missing ones.
+	c.memo.Total = max(c.memo.Total, int32(total))
 	if c.memo.Tables == nil {
 		return nil
 	}

@@ -34,6 +34,8 @@ type Ledger struct {
 	waiting map[Key][]func()
 	queue   []place // oldest first
 	weight  int
+	// forgottenAt is the time of the last turn that left the queue.
+	forgottenAt int64
 	// horizon is the time, in Unix milliseconds, before which a written key may be forgotten.
 	horizon    int64
 	log        keyLog
@@ -124,7 +126,7 @@ func (l *Ledger) forget() {
 		first := l.queue[0]
 		l.queue[0], l.queue = place{}, l.queue[1:]
 		l.weight -= int(first.weight)
-		l.horizon = max(l.horizon, first.at+1)
+		l.forgottenAt, l.horizon = first.at, max(l.horizon, first.at+1)
 		if first.memo.places--; first.memo.places == 0 && first.memo.owners == 0 {
 			delete(l.memos, first.memo.Key)
 		}

@@ -182,10 +182,7 @@ func (l *Ledger) rotateLog(now int64) error {
 
 // pruneLog deletes the files whose keys are all forgotten. The newest stays, as it dates the ledger.
 func (l *Ledger) pruneLog() {
-	needed := time.Now().Add(-l.KeyWindow).UnixMilli()
-	if len(l.queue) > 0 && l.horizon > needed {
-		needed = l.queue[0].at
-	}
+	needed := max(l.forgottenAt, time.Now().Add(-l.KeyWindow).UnixMilli())
 	for len(l.log.files) > 1 && l.log.files[0].lastAt < needed {
 		if err := os.Remove(l.log.files[0].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			l.Log.Warn("cannot delete an old key log", "error", err)

@@ -19,7 +19,7 @@ const turnHeld = time.Second
 // A Budget is a number of bytes that accounts share.
 type Budget struct {
 	capacity int
-	pool     pool
+	pool     *pool
 
 	mu      sync.Mutex
 	used    int
@@ -34,9 +34,13 @@ type waiter struct {
 
 // NewBudget returns a budget of capacity bytes.
 func NewBudget(capacity int) *Budget {
-	b := &Budget{capacity: capacity}
-	b.pool.capacity = capacity
-	return b
+	return &Budget{capacity: capacity, pool: &pool{capacity: capacity}}
+}
+
+// Split sets n bytes of a new budget apart, as a budget that shares its buffers.
+func (b *Budget) Split(n int) *Budget {
+	b.capacity -= n
+	return &Budget{capacity: n, pool: b.pool}
 }
 
 // Capacity is the size of the budget.

@@ -1,0 +1,122 @@
+// Package app wires the stages into a running sidecar, and stops it in order.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"outrigger/sidecar/internal/config"
+	"outrigger/sidecar/internal/ledger"
+	"outrigger/sidecar/internal/limits"
+	"outrigger/sidecar/internal/metrics"
+	"outrigger/sidecar/internal/pipeline"
+	"outrigger/sidecar/internal/server"
+)
+
+const (
+	// unmanagedBytes is what is resident but unknown to Go's collector: mostly the program's own pages.
+	unmanagedBytes = 16 << 20
+	// gcPercent is low because most of the heap is pooled buffers, which cost nothing to mark.
+	gcPercent = 50
+	// hurriedFlush bounds the last flush after a second signal.
+	hurriedFlush = 2 * time.Second
+)
+
+// Options are what a sidecar is started with.
+type Options struct {
+	Config config.Config
+	// Reload reads the settings again, after the config file has changed.
+	Reload  func() (config.Config, error)
+	Release string
+	// Hurry closes when the shutdown should no longer wait for hosts.
+	Hurry <-chan struct{}
+	Log   *slog.Logger
+}
+
+// Serve runs the sidecar until ctx ends, and then until its hosts are done or the grace period is.
+func Serve(ctx context.Context, options Options) (err error) {
+	settings, log := options.Config, options.Log
+	sizing := limits.Choose(settings.Threads, settings.MemoryBytes)
+	runtime.GOMAXPROCS(max(sizing.Threads, 1))
+	debug.SetMemoryLimit(int64(sizing.MemoryBytes - unmanagedBytes))
+	debug.SetGCPercent(gcPercent)
+
+	listener, err := server.Listen(settings.Socket)
+	if err != nil {
+		return err
+	}
+	defer listener.Close() //nolint:errcheck // for a failed start; the server closes it otherwise
+	var metricsListener net.Listener
+	if settings.Metrics != "" {
+		if metricsListener, err = new(net.ListenConfig).Listen(ctx, "tcp", settings.Metrics); err != nil {
+			return fmt.Errorf("--metrics: %w", err)
+		}
+	}
+	state, unfinished, err := ledger.Open(ledger.Options{
+		Dir: settings.StateDir, KeyWindow: settings.KeyWindow, MaxKeys: settings.MaxKeys, MaxSpoolBytes: settings.MaxSpoolBytes, Log: log,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, state.Close()) }()
+
+	// The recorder and the stages need each other, and the first connection can come at once.
+	var running atomic.Pointer[server.Server]
+	var stages *pipeline.Pipeline
+	recorder := metrics.New(func() metrics.Gauges {
+		gauges := metrics.Gauges{MemoryBudgetBytes: sizing.MemoryBytes, SpoolBytes: int(state.SpoolBytes()), Threads: sizing.Threads}
+		if socket := running.Load(); socket != nil {
+			gauges.MemoryBytes, gauges.Connections = stages.MemoryBytes(), socket.Connections()
+		}
+		return gauges
+	}, options.Release)
+	stages = pipeline.New(pipeline.Options{
+		Config: settings, Sizing: sizing, Release: options.Release, Ledger: state, Metrics: recorder, Log: log,
+	}, unfinished)
+	socket := server.Start(listener, stages, settings.MaxConnections, log)
+	running.Store(socket)
+	if metricsListener != nil {
+		web := &http.Server{Handler: recorder.Handler(settings.Profiling), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+		go web.Serve(metricsListener) //nolint:errcheck // it ends when it is closed
+		defer web.Close()             //nolint:errcheck // nothing is left to do about it
+		log.Info("serving metrics", "address", metricsListener.Addr().String())
+	}
+	log.Info("serving", "socket", settings.Socket, "release", options.Release, "threads", sizing.Threads,
+		"memoryBytes", sizing.MemoryBytes, "why", sizing.Reason, "recoveredBatches", len(unfinished))
+
+	watchConfig(ctx, options, stages)
+	return shutDown(context.WithoutCancel(ctx), options, socket, stages)
+}
+
+// shutDown serves the connected hosts for most of the grace period, and flushes in the rest.
+func shutDown(ctx context.Context, options Options, socket *server.Server, stages *pipeline.Pipeline) error {
+	grace := options.Config.Grace
+	options.Log.Info("stopping once the hosts have closed their connections", "connections", socket.Connections(), "grace", grace.String())
+	flushing, stopFlushing := context.WithTimeout(ctx, grace-min(grace/10, time.Second))
+	defer stopFlushing()
+	serving, stopServing := context.WithTimeout(flushing, grace-min(grace/2, 6*time.Second))
+	defer stopServing()
+	go func() {
+		select {
+		case <-options.Hurry:
+			stopServing()
+			time.AfterFunc(hurriedFlush, stopFlushing)
+		case <-flushing.Done():
+		}
+	}()
+
+	stages.Flush()
+	socket.WaitUntilUnused(serving)
+	if left := stages.Close(flushing); left > 0 {
+		options.Log.Warn("stopped before every call had its verdict; frozen batches stay in the state directory", "unfinished", left)
+	}
+	return socket.Close()
+}

@@ -1,0 +1,58 @@
+package batch
+
+import "time"
+
+const (
+	// quiet is the pause after which a caller that was reacting to replies is taken to be waiting.
+	quiet = 200 * time.Millisecond
+	// reaction is how soon after a reply a handoff counts as caused by it.
+	reaction = 100 * time.Millisecond
+	// A caller whose own period is a little over quiet also sends right after each reply. Now and
+	// then the pause is longer, and such a caller gives itself away by sending during it.
+	probe      = 330 * time.Millisecond
+	probeEvery = 8
+)
+
+// A pace tells a caller that waits for its replies, to whom a longer wait adds no rows, from one that
+// sends on its own clock, which should get the full wait and so few parts.
+type pace struct {
+	lastHandoff, lastReply time.Time
+	// waiting means that the handoffs since the last pause look like reactions.
+	waiting bool
+	// steady means that handoffs kept coming unanswered, so the next reply explains nothing.
+	steady  bool
+	hurried int // batches that left early in a row
+}
+
+func (p *pace) handoff(now time.Time, maxWait time.Duration) {
+	switch sinceReply, sinceHandoff := now.Sub(p.lastReply), now.Sub(p.lastHandoff); {
+	case min(sinceReply, sinceHandoff) >= maxWait:
+		p.waiting, p.steady, p.hurried = true, false, 0
+	case sinceReply <= reaction:
+		p.waiting = !p.steady
+	case sinceHandoff >= quiet:
+		p.waiting, p.hurried = false, 0
+	}
+	p.lastHandoff = now
+}
+
+// timedOut notes that a batch has had its full wait.
+func (p *pace) timedOut(now time.Time, maxWait time.Duration) {
+	p.steady = now.Sub(p.lastHandoff) < maxWait/2
+}
+
+// hurryAt is when the caller will be evidently waiting, or zero.
+func (p *pace) hurryAt() time.Time {
+	if !p.waiting {
+		return time.Time{}
+	}
+	pause := quiet
+	if p.hurried%probeEvery == 2 {
+		pause = probe
+	}
+	if at := p.lastHandoff.Add(pause); at.After(p.lastReply.Add(reaction)) {
+		return at
+	}
+	// The last reply may still bring more handoffs.
+	return p.lastReply.Add(reaction)
+}

@@ -1,0 +1,210 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"runtime/debug"
+	"time"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/delivery"
+	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/ledger"
+	"outrigger/sidecar/internal/metrics"
+	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/table"
+)
+
+// A shipment takes the rows of one batch to their verdicts, in as few inserts as it can.
+type shipment struct {
+	*Outlet
+	why trigger
+	// giveBack returns rows to the batcher.
+	giveBack func(pieces)
+	// replying is called before callers get receipts.
+	replying func()
+}
+
+func (s *shipment) run(c *cut) {
+	if s.why == byToken {
+		s.send(c, 0)
+		return
+	}
+	for {
+		fitting, rest := s.fit(c)
+		if s.why == bySize && len(rest) > 0 {
+			s.giveBack(rest)
+			rest = nil
+		}
+		if fitting != nil {
+			s.send(fitting, 0)
+		}
+		if len(rest) == 0 {
+			return
+		}
+		c = wholeCut(c.table, rest)
+	}
+}
+
+// send settles every row of c. depth counts the refusals that these rows have been through.
+func (s *shipment) send(c *cut, depth int) {
+	began, name := time.Now(), c.table.Schema().Name
+	spooled, err := s.freeze(c)
+	if err != nil {
+		s.fail(c.pieces, delivery.Explain(err, false), false)
+		return
+	}
+	var giveUpBefore time.Time
+	outcome := s.deliver(delivery.Job{
+		Batch:  spooled,
+		Schema: func(context.Context) (*table.Schema, error) { return c.table.Schema(), nil },
+		Setback: func(err error, mayBeWritten bool, next time.Time) bool {
+			cause := delivery.Explain(err, mayBeWritten)
+			giveUpBefore = next.Add(verdictMargin)
+			late, _ := c.pieces.sift(func(h *Handoff) bool {
+				return h.Deadline.Before(giveUpBefore) || cause.Code == protocol.Misconfigured
+			})
+			if mayBeWritten {
+				for _, p := range late {
+					p.handoff.reportOverdue(cause)
+				}
+			}
+			return len(late) == 0
+		},
+	})
+	if s.Context.Err() != nil && !outcome.Landed {
+		return
+	}
+	s.replying()
+	if !outcome.Landed {
+		s.recoverFrom(c, outcome, giveUpBefore, depth)
+		return
+	}
+	c.table.learnReport(c, outcome.Report)
+	s.Metrics.Batch(metrics.Batch{
+		Tenant: s.Destination.Tenant, Table: name, Trigger: string(s.why), Rows: c.rows, Bytes: c.bytes(), Fill: c.fill(),
+		Duration: time.Since(began), CompactParts: outcome.Report.CompactParts, WideParts: outcome.Report.WideParts,
+		MaybeDuplicated: outcome.Doubt,
+	})
+	if outcome.Err != nil {
+		refusal := delivery.Explain(outcome.Err, false)
+		refusal.Code, refusal.Message = protocol.Rejected, "the rows are in "+name+", but a materialized view refused their batch: "+refusal.Message
+		s.fail(c.pieces, refusal, false)
+		return
+	}
+	if s.why == byToken {
+		c.pieces[0].handoff.Duplicate = outcome.Duplicate
+	}
+	c.pieces.settle(nil, false)
+}
+
+// verdictMargin is the time that a verdict needs to reach a caller before its own timeout.
+const verdictMargin = 150 * time.Millisecond
+
+func (s *shipment) freeze(c *cut) (spooled *ledger.Batch, err error) {
+	manifest := ledger.Manifest{
+		Destination: s.Destination,
+		Frozen:      frozen.Batch{Target: c.layout.Target(), Rows: c.rows, Token: c.pieces[0].handoff.DedupToken},
+	}
+	return s.Ledger.Freeze(manifest, c.pieces.shares(), func(w *frozen.Writer) (err error) {
+		defer func() {
+			if recover() != nil {
+				s.Log.Error("panic while encoding a batch", "stack", string(debug.Stack()))
+				err = errors.New("the sidecar failed on this batch; its log has the details")
+			}
+		}()
+		return c.layout.Encode(w, c.pieces.slices())
+	})
+}
+
+// deliver takes a spooled batch to its verdict and records that in the ledger. When the process is
+// stopping, the batch stays for the next one.
+func (o *Outlet) deliver(job delivery.Job) delivery.Outcome {
+	name, setback := job.Batch.Frozen.Target.Table, job.Setback
+	job.Setback = func(err error, mayBeWritten bool, next time.Time) bool {
+		o.Metrics.Retry(o.Destination.Tenant, name)
+		o.Log.Warn("an insert failed and will be retried", "tenant", o.Destination.Tenant, "table", name, "error", err)
+		return setback(err, mayBeWritten, next)
+	}
+	outcome := o.Courier.Deliver(o.Context, job)
+	var err error
+	switch {
+	case outcome.Landed:
+		job.Batch.Land(outcome.Doubt)
+		if outcome.Doubt {
+			o.Log.Warn("a batch may be stored twice", "tenant", o.Destination.Tenant, "table", name, "rows", job.Batch.Frozen.Rows)
+		}
+	case o.Context.Err() != nil:
+		err = job.Batch.Leave()
+	default:
+		err = job.Batch.Drop(outcome.Doubt)
+	}
+	if err != nil {
+		o.Log.Error("cannot update the state directory", "error", err)
+		outcome.Doubt = true
+	}
+	return outcome
+}
+
+// Finish delivers a batch that an earlier sidecar froze. If that fails, its keys are free again, and
+// a client's resend brings the rows anew.
+func (o *Outlet) Finish(spooled *ledger.Batch) {
+	began, name := time.Now(), spooled.Frozen.Target.Table
+	outcome := o.deliver(delivery.Job{
+		Batch:   spooled,
+		Schema:  func(ctx context.Context) (*table.Schema, error) { return o.Client.Describe(ctx, name) },
+		Setback: func(error, bool, time.Time) bool { return true },
+	})
+	if outcome.Landed {
+		o.Metrics.Batch(metrics.Batch{
+			Tenant: o.Destination.Tenant, Table: name, Trigger: "restart", Rows: spooled.Frozen.Rows, Duration: time.Since(began),
+			Bytes: outcome.Report.Bytes, CompactParts: outcome.Report.CompactParts, WideParts: outcome.Report.WideParts, MaybeDuplicated: outcome.Doubt,
+		})
+	}
+	if outcome.Err != nil && o.Context.Err() == nil {
+		o.report(name, delivery.Explain(outcome.Err, false))
+	}
+}
+
+// recoverFrom deals with a batch that did not land.
+func (s *shipment) recoverFrom(c *cut, outcome delivery.Outcome, giveUpBefore time.Time, depth int) {
+	fault, _ := errors.AsType[*sink.Error](outcome.Err)
+	if fault != nil && (fault.Class == sink.BadRow || fault.Class == sink.TooLarge) {
+		// After an open attempt the ledger has marked these keys, so their receipts say maybeDuplicated.
+		s.divide(c, fault, depth)
+		return
+	}
+	cause := delivery.Explain(outcome.Err, outcome.Doubt)
+	if stale := cause.Code == protocol.Misconfigured; stale || outcome.Doubt {
+		if stale {
+			c.table.Recheck()
+		}
+		s.fail(c.pieces, cause, stale && !outcome.Doubt)
+		return
+	}
+	// Nothing is written, so those who cannot wait get a definite answer, and the others go on.
+	late, patient := c.pieces.sift(func(h *Handoff) bool { return h.Deadline.Before(giveUpBefore) })
+	if len(late) == 0 {
+		late, patient = patient, nil
+	}
+	s.fail(late, cause, false)
+	s.sendAll(c.table, depth, patient)
+}
+
+func (s *shipment) sendAll(table *Table, depth int, groups ...pieces) {
+	for _, ps := range groups {
+		if len(ps) > 0 {
+			s.send(wholeCut(table, ps), depth)
+		}
+	}
+}
+
+func (s *shipment) fail(ps pieces, err *protocol.Error, stale bool) {
+	s.report(ps[0].Layout().Target().Table, err)
+	ps.settle(err, stale)
+}
+
+func (o *Outlet) report(table string, err *protocol.Error) {
+	o.Metrics.BatchFailed(o.Destination.Tenant, table, err.Code)
+	o.Log.Warn("an insert failed", "tenant", o.Destination.Tenant, "table", table, "code", err.Code, "error", err)
+}

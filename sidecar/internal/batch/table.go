@@ -1,0 +1,185 @@
+package batch
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"outrigger/sidecar/internal/config"
+	"outrigger/sidecar/internal/segment"
+	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/table"
+)
+
+const (
+	// usualWideBytes is ClickHouse's default. It sizes the batches of a table without a limit of its own.
+	usualWideBytes = 10 << 20
+	// The shares of the limit that batches are cut to. A sample's margin is wider than a sum's.
+	exactFill   = 0.98
+	sampledFill = 0.92
+	highestFill = 0.96
+)
+
+// A Table is the size model of one table: its limits, and what the server's figures have taught.
+type Table struct {
+	Batching config.Batching
+	// MaxBytes is the largest batch that memory allows.
+	MaxBytes int
+	// Recheck asks for the schema to be read again before the next handoff.
+	Recheck func()
+
+	schema atomic.Pointer[table.Schema]
+
+	mu sync.Mutex
+	// scale is ClickHouse's bytes for one byte of a Sizer's, and 0 until it is known.
+	scale float64
+	// bias is the reported size for one byte that a sample predicted, and 0 until it is known.
+	bias float64
+}
+
+// Schema is the table as it was last read.
+func (t *Table) Schema() *table.Schema { return t.schema.Load() }
+
+// SetSchema follows a change of the table, and forgets what was learned of the old one.
+func (t *Table) SetSchema(schema *table.Schema) {
+	t.schema.Store(schema)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.scale, t.bias = 0, 0
+}
+
+// bounds say how large a batch may be, in ClickHouse's bytes. A part is Compact below either of the
+// table's limits, so a batch may take fewBytes while it has at most fewRows, and bytes in any case.
+type bounds struct{ bytes, fewRows, fewBytes int }
+
+func (t *Table) bounds() bounds {
+	schema := t.Schema()
+	ceiling := t.MaxBytes
+	if t.Batching.TargetBytes > 0 {
+		ceiling = min(ceiling, t.Batching.TargetBytes)
+	}
+	b := bounds{bytes: min(schema.WideBytes, ceiling), fewBytes: min(max(schema.WideBytes, usualWideBytes), ceiling)}
+	if schema.WideRows > 1 {
+		b.fewRows = schema.WideRows - 1
+	} else if schema.WideBytes == 0 {
+		b.bytes = b.fewBytes
+	} else {
+		b.fewBytes = b.bytes
+	}
+	return b
+}
+
+// limit is the bound in bytes on a batch of so many rows.
+func (b bounds) limit(rows int) int {
+	if rows <= b.fewRows {
+		return b.fewBytes
+	}
+	return max(b.bytes, 1)
+}
+
+// currentScale returns the scale, and whether it comes from the server.
+func (t *Table) currentScale(layout segment.Layout) (float64, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.scale == 0 {
+		return 1, layout.Exact()
+	}
+	return t.scale, true
+}
+
+// learnSample takes what the server measured for rows that a Sizer put at sized bytes.
+func (t *Table) learnSample(sized, measured int) float64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.scale = float64(measured) / float64(max(sized, 1))
+	if t.bias != 0 {
+		t.scale *= t.bias
+	}
+	return t.scale
+}
+
+// learnReport takes the server's account of a batch.
+func (t *Table) learnReport(c *cut, report sink.Report) {
+	if report.WideParts > 0 && t.Schema().WideBytes > c.bytes() {
+		t.Recheck()
+	}
+	// The counters include views and leave out other shards, and a small batch is mostly overhead.
+	if !report.Known || report.Rows != c.rows || t.Schema().Cluster != "" || c.fill() < 0.5 {
+		return
+	}
+	miss := float64(report.Bytes) / float64(c.bytes())
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case c.layout.Exact():
+		t.scale = max(1, c.scale*miss)
+	case !c.measured:
+		t.scale = c.scale * miss
+	default:
+		if t.bias == 0 {
+			t.bias = 1
+		}
+		// One sample's luck should not be taken for a rule, least of all towards larger batches.
+		t.bias = min(max(t.bias*math.Pow(miss, 0.3), 0.7), 4)
+	}
+}
+
+// A cut is rows gathered for one insert.
+type cut struct {
+	table  *Table
+	layout segment.Layout
+	pieces pieces
+	rows   int
+	sizer  segment.Sizer
+	// scale is the one that it was cut by, or the one measured on its own rows.
+	scale             float64
+	guessed, measured bool
+}
+
+func newCut(table *Table, layout segment.Layout) *cut {
+	return &cut{table: table, layout: layout, sizer: layout.NewSizer()}
+}
+
+// wholeCut takes all the pieces, whatever their size.
+func wholeCut(table *Table, ps pieces) *cut {
+	c := newCut(table, ps[0].Layout())
+	c.scale, _ = table.currentScale(c.layout)
+	for _, p := range ps {
+		c.rows += c.sizer.Add(p.Slice, math.MaxInt)
+	}
+	c.pieces = ps
+	return c
+}
+
+// take adds the longest start of p that fits, and returns its number of rows.
+func (c *cut) take(p piece) int {
+	var known bool
+	c.scale, known = c.table.currentScale(c.layout)
+	c.guessed = c.guessed || !known
+	share := sampledFill / c.scale
+	if c.layout.Exact() {
+		share = exactFill / c.scale
+	}
+	bounds, taken := c.table.bounds(), 0
+	for taken < p.rows() {
+		next := segment.Slice{Segment: p.Segment, From: p.From + taken, To: p.To}
+		if c.rows < bounds.fewRows {
+			next.To = min(next.To, next.From+bounds.fewRows-c.rows)
+		}
+		added := c.sizer.Add(next, int(share*float64(bounds.limit(c.rows+1))))
+		taken, c.rows = taken+added, c.rows+added
+		if added < next.To-next.From {
+			break
+		}
+	}
+	if taken > 0 {
+		head, _ := p.cut(taken)
+		c.pieces = append(c.pieces, head)
+	}
+	return taken
+}
+
+// bytes is the predicted size in ClickHouse's memory.
+func (c *cut) bytes() int { return max(int(float64(c.sizer.Bytes())*c.scale), 1) }
+
+func (c *cut) fill() float64 { return float64(c.bytes()) / float64(c.table.bounds().limit(c.rows)) }

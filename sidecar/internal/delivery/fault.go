@@ -1,0 +1,36 @@
+package delivery
+
+import (
+	"errors"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/sink"
+)
+
+// Explain turns a failure on the way to ClickHouse into the error that a caller gets.
+func Explain(err error, mayBeWritten bool) *protocol.Error {
+	explained := protocol.AsError(err, protocol.Unavailable)
+	if fault, ok := errors.AsType[*sink.Error](err); ok {
+		explained.ClickHouseCode = fault.Code
+		class := fault.Class
+		if class == sink.ViewFailed {
+			class = fault.Cause
+		}
+		switch class {
+		case sink.Setup:
+			explained.Code = protocol.Misconfigured
+		case sink.BadRow:
+			explained.Code = protocol.Rejected
+		case sink.TooLarge:
+			explained.Code = protocol.TooLarge
+		case sink.Transient, sink.ViewFailed:
+		}
+	}
+	if mayBeWritten {
+		explained.Message += "; the rows may be written, so ask again with the same key"
+		if explained.Code != protocol.Misconfigured {
+			explained.Code = protocol.UnknownOutcome
+		}
+	}
+	return explained
+}

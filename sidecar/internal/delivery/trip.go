@@ -1,0 +1,131 @@
+package delivery
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/ledger"
+	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/table"
+)
+
+// A trip is the attempts at one batch.
+type trip struct {
+	*Courier
+	Job
+	attempt ledger.Attempt
+	began   time.Time
+	// viewFault is set once a view has refused the rows themselves, which no retry can mend.
+	viewFault error
+}
+
+// unsettled reports whether an attempt under the current token may have been written.
+func (t *trip) unsettled() bool { return t.attempt.Since != 0 }
+
+// try makes one attempt, and reports whether its outcome is final.
+func (t *trip) try(ctx context.Context) (Outcome, bool) {
+	address := t.preferredAddress()
+	if t.unsettled() && time.Since(time.UnixMilli(t.attempt.Since)) < loyalty {
+		address = t.attempt.Address
+	}
+	outcome, err := t.send(ctx, address)
+	if err == nil {
+		return outcome, true
+	}
+	outcome = Outcome{Doubt: t.unsettled() || t.attempt.Doubt, Err: err}
+	fault, ok := errors.AsType[*sink.Error](err)
+	if !ok {
+		return outcome, !outcome.Doubt || errors.Is(err, errTokenLost)
+	}
+	class := fault.Class
+	if class == sink.ViewFailed {
+		if class = fault.Cause; class != sink.Transient && class != sink.Setup && t.viewFault == nil {
+			t.viewFault = err
+			return t.try(ctx)
+		}
+	}
+	if class == sink.Transient {
+		t.avoid(address)
+		return outcome, false
+	}
+	// Only this token can settle an open attempt, so the batch waits for a setup fault to be mended.
+	return outcome, class != sink.Setup || !outcome.Doubt
+}
+
+func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
+	schema, err := t.Schema(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	partsBefore, err := t.partsBefore(ctx, address, schema.Cluster)
+	if err != nil {
+		return Outcome{}, err
+	}
+	repeat, next := t.unsettled(), t.attempt
+	if !repeat {
+		next.Since, next.Address, next.PartsWritten = time.Now().UnixMilli(), address, partsBefore
+	} else if !deduplicates(schema) || (address != next.Address && !schema.Replicated) {
+		next.Doubt = true
+	}
+	if err := t.Batch.Note(next); err != nil {
+		return Outcome{}, err
+	}
+	batch := t.Batch.Frozen
+	batch.Token, batch.IgnoreViewErrors = next.Token, t.viewFault != nil
+	report, err := t.client.Insert(ctx, address, &batch)
+	if fault, ok := errors.AsType[*sink.Error](err); ok && !fault.MaybeWritten {
+		// Were this note lost, a restarted sidecar would only be more careful than it need be.
+		_ = t.Batch.Note(t.attempt)
+		return Outcome{}, err
+	}
+	if t.attempt = next; err != nil {
+		return Outcome{}, err
+	}
+	if repeat && deduplicates(schema) {
+		if again, err := t.settle(ctx, schema, report); err != nil {
+			return Outcome{}, err
+		} else if again {
+			return t.send(ctx, address)
+		}
+	}
+	return Outcome{Landed: true, Doubt: t.attempt.Doubt, Duplicate: report.Deduplicated && !repeat, Report: report, Err: t.viewFault}, nil
+}
+
+func deduplicates(schema *table.Schema) bool { return schema.DedupWindow > 0 && !schema.RandomSharding }
+
+var errTokenLost = protocol.Errorf(protocol.UnknownOutcome,
+	"ClickHouse restarted during this insert and knows its dedupToken, but may have lost the rows; look for them, and send them under a new token if they are missing")
+
+// settle judges a repeat that succeeded, and reports whether the rows must go once more. It asks
+// afterwards, since a server that is asked first could still crash before the repeat.
+func (t *trip) settle(ctx context.Context, schema *table.Schema, report sink.Report) (again bool, err error) {
+	// Only a server that was sent every row itself can say what became of them all.
+	trusted := report.Known && schema.Cluster == ""
+	stored := trusted && !report.Deduplicated
+	dropped := trusted && report.Deduplicated && report.CompactParts+report.WideParts == 0
+	if schema.Replicated {
+		// Token and part are committed together, but other replicas' inserts cannot be counted.
+		t.attempt.Doubt = t.attempt.Doubt || !dropped
+		return false, nil
+	}
+	witness, err := t.client.Witness(ctx, t.Batch.Attempt.Address, schema.Cluster)
+	if err != nil && !t.attempt.Doubt {
+		return false, err
+	}
+	restarted := err != nil || !witness.Complete || witness.Uptime <= time.Since(time.UnixMilli(t.attempt.Since))
+	if restarted && !stored {
+		// A server logs the token before it commits the part, so a crash can leave the one without the other.
+		if t.Batch.CallersToken {
+			return false, errTokenLost
+		}
+		t.attempt = ledger.Attempt{Token: rand.Text(), Doubt: true}
+		return true, nil
+	}
+	since := witness.PartsWritten - t.attempt.PartsWritten
+	windowHeld := !restarted && t.attempt.PartsWritten >= 0 && since >= 0 && since < int64(schema.DedupWindow)
+	t.attempt.Doubt = t.attempt.Doubt || (!dropped && !windowHeld)
+	return false, nil
+}
