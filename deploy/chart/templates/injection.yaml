@@ -1,0 +1,94 @@
+{{- if .Values.policy.enabled -}}
+{{- $pod := dict "metricsPort" (dict "cel" "variables.port" "if" "variables.port != 0") -}}
+{{- range list "threads" "memory" "disabled" "metricsAddress" -}}
+  {{- $_ := set $pod . (dict "cel" (print "variables." .) "if" (printf "variables.%s != ''" .)) -}}
+{{- end -}}
+{{- range list "secret" "configMap" "memoryRequest" "memoryLimit" -}}
+  {{- $_ := set $pod . (dict "cel" (print "variables." .)) -}}
+{{- end -}}
+{{- $additions := include "outrigger.additions" (dict "chart" . "pod" $pod) | fromYaml -}}
+apiVersion: {{ include "outrigger.policyAPI" . }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: {{ include "outrigger.policyName" . }}
+  labels: {{- include "outrigger.labels" . | nindent 4 }}
+spec:
+  # A host without its sidecar is better than no host.
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    namespaceSelector: {{ toJson .Values.policy.namespaceSelector }}
+    objectSelector:
+      matchLabels: {outrigger/inject: "true"}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  matchConditions:
+    - name: has-no-sidecar
+      expression: "!(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, c.name == 'outrigger')"
+  # The twin of the template outrigger.podValues.
+  variables:
+    {{- range $key, $annotation := include "outrigger.annotations" . | fromYaml }}
+    - name: {{ $key }}
+      expression: >-
+        object.metadata.?annotations[?'{{ $annotation.name }}'].orValue('') != ''
+        ? string(object.metadata.annotations['{{ $annotation.name }}'])
+        : {{ include "outrigger.text" (get $.Values $key) | toJson }}
+    {{- end }}
+    - name: budget
+      expression: "variables.memory == '' ? 0 : int(variables.memory.find('^[0-9]+')) * (variables.memory.contains('G') ? 1024 : 1)"
+    - name: memoryRequest
+      expression: >-
+        variables.budget == 0 ? {{ include "outrigger.text" .Values.resources.requests.memory | toJson }} : string(variables.budget) + 'Mi'
+    - name: memoryLimit
+      expression: >-
+        variables.budget == 0 ? {{ include "outrigger.text" .Values.resources.limits.memory | toJson }} : string(2 * variables.budget + 64) + 'Mi'
+    # The sidecar starts first, so it must not take a port that the host or the node may want.
+    - name: port
+      expression: >-
+        (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+          c.?ports.orValue([]).exists(p, p.containerPort == int(variables.metricsPort)))
+        || (object.spec.?hostNetwork.orValue(false) && object.metadata.?annotations[?'outrigger/metrics-port'].orValue('') == '')
+        ? 0 : int(variables.metricsPort)
+    - name: metricsAddress
+      expression: "variables.port == 0 ? '' : ':' + string(variables.port)"
+    - name: hosts
+      expression: >-
+        object.spec.containers.transformList(i, c,
+          variables.containers == '' || c.name in variables.containers.replace(' ', '').split(','), i)
+  # One mutation, so that a pod gets all of it or nothing.
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          {{- range $field, $items := $additions.spec }}
+          (has(object.spec.{{ $field }}) ? [] : [JSONPatch{op: 'add', path: '/spec/{{ $field }}', value: []}]) +
+          {{ include "outrigger.cel" $items }}
+            .filter(item, !object.spec.?{{ $field }}.orValue([]).exists(own, own.name == item.name))
+            .map(item, JSONPatch{op: 'add', path: '/spec/{{ $field }}/-', value: item}) +
+          {{- end }}
+          {{- with int $additions.group }}
+          (has(object.spec.securityContext.fsGroup) || {{ . }} in object.spec.securityContext.?supplementalGroups.orValue([]) ? [] :
+            has(object.spec.securityContext.supplementalGroups)
+            ? [JSONPatch{op: 'add', path: '/spec/securityContext/supplementalGroups/-', value: {{ . }}}]
+            : [JSONPatch{op: 'add', path: '/spec/securityContext/supplementalGroups', value: [{{ . }}]}]) +
+          {{- end }}
+          {{- range $field, $items := $additions.host }}
+          {{- $identity := include "outrigger.identity" $field }}
+          variables.hosts.filter(i, !has(object.spec.containers[i].{{ $field }}))
+            .map(i, JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/{{ $field }}', value: []}) +
+          {{- range $items }}
+          variables.hosts.filter(i, {{ include "outrigger.cel" (list .) }}.exists(item,
+              !object.spec.containers[i].?{{ $field }}.orValue([]).exists(own, own.{{ $identity }} == item.{{ $identity }})))
+            .map(i, JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/{{ $field }}/-', value: {{ include "outrigger.cel" . }}}) +
+          {{- end }}
+          {{- end }}
+          []
+---
+apiVersion: {{ include "outrigger.policyAPI" . }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "outrigger.policyName" . }}
+  labels: {{- include "outrigger.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "outrigger.policyName" . }}
+{{- end }}
