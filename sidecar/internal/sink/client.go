@@ -4,6 +4,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -152,11 +153,22 @@ func (c *Client) attempt(ctx context.Context, address string, r *request) (reply
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	answer, err := c.transport.send(ctx, address, r)
-	if err != nil {
-		return answer, classify(ctx, err, address, r, answer.delivered)
+	var answer reply
+	var err error
+	adapted := *r
+	if adapted.settings, err = c.supported(ctx, address, r.settings); err == nil {
+		answer, err = c.transport.send(ctx, address, &adapted)
+	} else if failure, ok := errors.AsType[*Error](err); ok {
+		return answer, failure
 	}
-	return answer, nil
+	if err == nil {
+		return answer, nil
+	}
+	failure := classify(ctx, err, address, r, answer.delivered)
+	if failure.Code == codeUnknownSetting {
+		c.answers.forget() // an older server may have taken the address
+	}
+	return answer, failure
 }
 
 func oneRow(rows [][]string, err error) ([]string, error) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 )
 
 // A Class says what to do about an Error.
@@ -47,6 +48,13 @@ type Error struct {
 	Message string
 
 	cause error
+	// whileWriting marks a refusal that leaves one table empty, but not the other shards of a Distributed one.
+	whileWriting bool
+}
+
+func (e *Error) blameShard() {
+	// A shard numbers its own share of the rows.
+	e.ShardFault, e.MaybeWritten, e.Row, e.Message = true, true, 0, "a shard failed: "+e.Message
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -96,7 +104,7 @@ func classify(ctx context.Context, err error, address string, r *request, delive
 	if known, ok := errors.AsType[*Error](err); ok {
 		result = *known
 	} else if isTLSRefusal(err) {
-		result.Class, result.Cause, result.Message = Setup, Setup, "TLS failed: "+err.Error()
+		result.Class, result.Cause, result.Message = Setup, Setup, "TLS failed: "+strings.TrimPrefix(err.Error(), "read: ")
 	} else if errors.Is(ctx.Err(), context.Canceled) {
 		result.Message, result.cause = "the attempt was given up", ctx.Err()
 	} else if ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {

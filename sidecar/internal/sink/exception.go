@@ -3,6 +3,7 @@ package sink
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -58,6 +59,9 @@ var (
 	// threads (439) and a request that ended early (1000).
 	transientCodes = codeSet(40, 159, 209, 210, 173, codeMemoryLimit, 236, 394, 735, 439, 1000)
 
+	// settingValueCodes are parse errors that a setting's value can cause as well as a row.
+	settingValueCodes = codeSet(6, 27, 32, 72, 467)
+
 	// limitCodes: too many rows (158), too many bytes (307), either (396).
 	limitCodes = codeSet(158, 307, 396)
 
@@ -105,6 +109,7 @@ var (
 	strayKey      = regexp.MustCompile(`^(Unknown|Duplicate) field found while parsing \w+ format: (.{1,200}?): \(at row`)
 	strayElement  = regexp.MustCompile(`^Tuple doesn't have element with name '(.{1,200}?)',`)
 	constraint    = regexp.MustCompile(`Constraint (.{1,200}?) for table`)
+	fromShard     = regexp.MustCompile(`^(DB::\w+: )?Received from `)
 	viewName      = regexp.MustCompile(viewMark + "((?:`[^`]*`|[\\w.])*[\\w`])")
 	// trailer is where the server goes on from the cause to its input, its pipeline or its version.
 	trailer = regexp.MustCompile(`\n|:? ?\(?[Ww]hile (reading the value|executing|pushing to view)|:? ?\(at row|\.? \([A-Z_]+\) \(version|\.? Stack trace`)
@@ -120,7 +125,7 @@ func (e *exception) explain(r *request) *Error {
 		parsedAt = all[len(all)-1][0]
 	}
 	inView := strings.LastIndex(e.text, viewMark) > parsedAt
-	result.ShardFault = strings.LastIndex(e.text, shardMark) > parsedAt
+	result.ShardFault = strings.LastIndex(e.text, shardMark) > parsedAt || fromShard.MatchString(e.text)
 	parsing := parsedAt >= 0 && !inView && !result.ShardFault
 	hasRows := r.batch != nil || r.sample != nil
 
@@ -134,18 +139,23 @@ func (e *exception) explain(r *request) *Error {
 		result.Class, result.MaybeWritten = TooLarge, false
 	case overloadCodes[e.code]:
 		result.Class, result.MaybeWritten = Transient, false
-	case hasRows && e.isAboutRow(parsing):
+	case hasRows && e.isAboutRow(parsing, r.batch != nil && len(r.batch.Target.Settings) > 0):
 		result.Class, result.MaybeWritten, result.Message = BadRow, false, e.rowFault()
-		if !inView && !result.ShardFault {
+		if !inView {
 			result.Row, _ = strconv.Atoi(lastMatch(atRow, e.text))
 		}
+	case r.batch != nil && settingValueCodes[e.code]:
+		result.Class, result.MaybeWritten = Setup, false
+		result.Message = "one of these settings has a value of the wrong type: " +
+			strings.Join(slices.Sorted(maps.Keys(r.batch.Target.Settings)), ", ")
 	case setupCodes[e.code] || loginCodes[e.code] || rowFaults[e.code] != "":
 		result.Class, result.MaybeWritten = Setup, false
 	}
+	result.whileWriting = !parsing && (result.Class == BadRow || e.code == codeTooManyParts)
 
 	result.Cause = result.Class
 	if result.ShardFault {
-		result.MaybeWritten, result.Message = true, "a shard failed: "+result.Message
+		result.blameShard()
 	}
 	if inView {
 		result.Class, result.MaybeWritten = ViewFailed, true
@@ -159,15 +169,14 @@ func isQueryMemoryLimit(text string) bool {
 	return strings.Contains(text, "Query memory limit exceeded") || strings.Contains(text, "Memory limit (for query)")
 }
 
-func (e *exception) isAboutRow(parsing bool) bool {
+func (e *exception) isAboutRow(parsing, hasSettings bool) bool {
 	if parsing || e.code == codeViolated {
 		return true
 	}
-	// A setting with a bad value fails under the same codes as a row.
-	if strings.Contains(e.text, "while setting '") || strings.Contains(e.text, "for setting '") {
-		return false
+	if whileComputed.MatchString(e.text) {
+		return e.code != codeAccessDenied
 	}
-	return rowFaults[e.code] != "" || whileComputed.MatchString(e.text) && e.code != codeAccessDenied
+	return rowFaults[e.code] != "" && (!hasSettings || !settingValueCodes[e.code])
 }
 
 // cause returns the first sentences of the text, for an exception that is not about a row.

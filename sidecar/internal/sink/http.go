@@ -13,13 +13,9 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/ClickHouse/ch-go/proto"
 )
 
 const maxReplyBytes = 16 << 20
@@ -29,7 +25,6 @@ const maxReplyBytes = 16 << 20
 type httpTransport struct {
 	dialer      *dialer
 	connections *http.Transport
-	answers     answers
 	closed      atomic.Bool
 }
 
@@ -51,20 +46,13 @@ func (t *httpTransport) close() {
 }
 
 func (t *httpTransport) send(ctx context.Context, address string, r *request) (reply, error) {
-	parameters, err := t.parameters(ctx, address, r)
-	if err != nil {
-		return reply{}, err
-	}
 	for {
 		var reused atomic.Bool
 		trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { reused.Store(info.Reused) }}
-		answer, err := t.post(httptrace.WithClientTrace(ctx, trace), address, parameters, r)
+		answer, err := t.post(httptrace.WithClientTrace(ctx, trace), address, r)
 		// A connection that the server closed while it was idle costs no attempt. Each turn uses one up.
 		if _, broken := errors.AsType[brokenError](err); broken && reused.Load() && !answer.delivered && ctx.Err() == nil {
 			continue
-		}
-		if refusal, ok := errors.AsType[*exception](err); ok && refusal.code == codeUnknownSetting {
-			t.answers.forget()
 		}
 		if t.closed.Load() {
 			t.connections.CloseIdleConnections()
@@ -73,8 +61,7 @@ func (t *httpTransport) send(ctx context.Context, address string, r *request) (r
 	}
 }
 
-// parameters leaves out the optional settings that the server lacks. HTTP cannot mark them as such.
-func (t *httpTransport) parameters(ctx context.Context, address string, r *request) (url.Values, error) {
+func (t *httpTransport) parameters(r *request) url.Values {
 	parameters := url.Values{"default_format": {"Native"}, "wait_end_of_query": {"1"}}
 	if t.dialer.database != "" && !r.noDatabase {
 		parameters.Set("database", t.dialer.database)
@@ -86,36 +73,10 @@ func (t *httpTransport) parameters(ctx context.Context, address string, r *reque
 		parameters.Set("query", r.sql)
 		parameters.Set("decompress", "1")
 	}
-	var optional []string
 	for _, setting := range r.settings {
-		if !setting.Important {
-			optional = append(optional, quoteText(setting.Key))
-		}
+		parameters.Set(setting.Key, setting.Value)
 	}
-	var known [][]string
-	if len(optional) > 0 {
-		sql := "SELECT name FROM system.settings WHERE name IN (" + strings.Join(optional, ",") + ")"
-		var err error
-		known, err = t.answers.recall(address+sql, func() ([][]string, error) {
-			ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-			defer cancel()
-			answer, err := t.send(ctx, address, &request{sql: sql, noDatabase: true})
-			return answer.rows, err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	for _, setting := range r.settings {
-		if isKnown(setting, known) {
-			parameters.Set(setting.Key, setting.Value)
-		}
-	}
-	return parameters, nil
-}
-
-func isKnown(setting proto.Setting, names [][]string) bool {
-	return setting.Important || slices.ContainsFunc(names, func(row []string) bool { return row[0] == setting.Key })
+	return parameters
 }
 
 // A brokenError is a request that got no response.
@@ -123,7 +84,7 @@ type brokenError struct{ error }
 
 func (e brokenError) Unwrap() error { return e.error }
 
-func (t *httpTransport) post(ctx context.Context, address string, parameters url.Values, r *request) (answer reply, err error) {
+func (t *httpTransport) post(ctx context.Context, address string, r *request) (answer reply, err error) {
 	target := t.dialer.scheme() + "://" + address + "/"
 	if t.dialer.path != "" {
 		target += t.dialer.path + "/"
@@ -132,7 +93,7 @@ func (t *httpTransport) post(ctx context.Context, address string, parameters url
 	if err != nil {
 		return answer, setupError("the ClickHouse URL is not valid for HTTP: %v", err)
 	}
-	message.URL.RawQuery = parameters.Encode()
+	message.URL.RawQuery = t.parameters(r).Encode()
 	message.Header.Set("User-Agent", clientName)
 	if err := t.authenticate(message); err != nil {
 		return answer, err
@@ -146,6 +107,7 @@ func (t *httpTransport) post(ctx context.Context, address string, parameters url
 		}
 		message.Header.Set("Content-Type", "application/octet-stream")
 		// The body waits for the server's go-ahead, so a dead connection shows while nothing is at stake.
+		// ClickHouse closes the connection after such a request, which is cheap beside an insert.
 		message.Header.Set("Expect", "100-continue")
 	} else if err := setQueryBody(message, r); err != nil {
 		return answer, err

@@ -16,6 +16,9 @@ const (
 	slowBytesPerSecond = 1 << 20
 )
 
+// maxIDPause bounds the wait for a query's id, which a server frees only some time after it has answered.
+const maxIDPause = 160 * time.Millisecond
+
 // A Report is the server's account of an insert. Its figures include the targets of materialized
 // views, and for a Distributed table they cover the local shard alone.
 type Report struct {
@@ -60,18 +63,31 @@ func (c *Client) Insert(ctx context.Context, address string, batch *frozen.Batch
 
 	// While one attempt runs, the server refuses another with its id, so the two cannot race.
 	id := sha256.Sum256([]byte(fullName + batch.Token))
-	answer, failure := c.attempt(ctx, address, &request{
+	insert := &request{
 		sql:      insertStatement(name, batch.Target),
 		id:       fmt.Sprintf("outrigger-%x", id[:16]),
-		settings: insertSettings(batch),
+		settings: pinnedSettings(batch),
 		timeout:  insertTimeout + time.Duration(batch.Body.RawBytes/slowBytesPerSecond)*time.Second,
 		batch:    batch,
-	})
-	if failure != nil {
-		failure.Message = "table " + batch.Target.Table + ": " + failure.Message
-		return Report{}, failure
 	}
-	return answer.report, nil
+	answer, failure := c.attempt(ctx, address, insert)
+	for pause := 10 * time.Millisecond; failure != nil && failure.Code == codeSameQueryID && pause <= maxIDPause; pause *= 4 {
+		time.Sleep(pause)
+		answer, failure = c.attempt(ctx, address, insert)
+	}
+	if failure == nil {
+		return answer.report, nil
+	}
+	// The server does not always say that a refusal is a shard's, least of all its own shard's.
+	if failure.whileWriting && answer.delivered && !failure.MaybeWritten {
+		if schema, err := c.Describe(ctx, batch.Target.Table); err != nil {
+			failure.MaybeWritten = true
+		} else if schema.Cluster != "" {
+			failure.blameShard()
+		}
+	}
+	failure.Message = "table " + batch.Target.Table + ": " + failure.Message
+	return Report{}, failure
 }
 
 func insertStatement(name tableName, target frozen.Target) string {
@@ -80,7 +96,7 @@ func insertStatement(name tableName, target frozen.Target) string {
 		columns = " (" + strings.Join(mapped(target.Columns, quoteName), ",") + ")"
 	}
 	// TABLE keeps a table that is called FUNCTION from being read as the keyword.
-	return "INSERT INTO TABLE " + name.String() + columns + " FORMAT " + string(target.Format)
+	return "INSERT INTO TABLE " + name.String() + columns + settingsClause(target.Settings) + " FORMAT " + string(target.Format)
 }
 
 func mapped[From, To any](items []From, convert func(From) To) []To {

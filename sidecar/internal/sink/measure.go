@@ -164,6 +164,8 @@ func sizeQuery(schema *table.Schema, s *source) string {
 	count := func(value string, t dataType) {
 		counted = append(counted, "byteSize("+value+")")
 		corrections = append(corrections, mapped(t.dictionaries(value, 0), dictionaryCorrection)...)
+		// A column of FixedString keeps its width beside its values.
+		corrections = append(corrections, strings.Repeat(", 8", strings.Count(t.plain(false), "FixedString(")))
 	}
 	for _, column := range schema.Columns {
 		t, name := parseType(column.Type), quoteName(column.Name)
@@ -172,7 +174,7 @@ func sizeQuery(schema *table.Schema, s *source) string {
 			counted = append(counted, "8")
 			continue
 		}
-		columns = append(columns, cast(s.valueOf(schema, column), t)+" AS "+name)
+		columns = append(columns, cast(quoteMembers(s.valueOf(schema, column), schema.Columns), t)+" AS "+name)
 		if column.DefaultKind != "ALIAS" && column.DefaultKind != "EPHEMERAL" {
 			count(name, t)
 		}
@@ -206,12 +208,21 @@ func (s *source) valueOf(schema *table.Schema, column table.Column) string {
 // counted in full, and adds an index for each, and each distinct value once. The dictionary always
 // holds the type's default, and holds it twice if it can be null.
 func dictionaryCorrection(d dictionary) string {
-	values, base, extra := "arrayFlatten(["+d.values+"])", d.of, "0"
+	values, base, nulls := "arrayFlatten(["+d.values+"])", d.of, 0
 	if base.name == "Nullable" {
-		base = base.members[0]
-		extra = "byteSize(" + zeroOf(base.name) + ")"
+		base, nulls = base.members[0], 1
 	}
 	distinct := "arrayDistinct(arrayPushBack(groupUniqArrayArray(" + values + "), " + zeroOf(base.name) + "))"
-	return fmt.Sprintf(", toInt64(sum(length(%[1]s)) * multiIf(length(%[2]s) < 255, 1, length(%[2]s) < 65535, 2, 4)"+
-		" + byteSize(%[2]s) - 8 + %[3]s - sum(byteSize(%[1]s) - 8))", values, distinct, extra)
+	return fmt.Sprintf(", toInt64(sum(length(%[1]s)) * multiIf(length(%[2]s) + %[3]d < 256, 1, length(%[2]s) + %[3]d < 65536, 2, 4)"+
+		" + byteSize(%[2]s) - 8 + %[3]d * byteSize(%[4]s) - sum(byteSize(%[1]s) - 8))", values, distinct, nulls, zeroOf(base.name))
+}
+
+// quoteMembers quotes the dotted names of columns in an expression, as only then do they find an alias.
+func quoteMembers(sql string, columns []table.Column) string {
+	return token.ReplaceAllStringFunc(sql, func(word string) string {
+		if _, isColumn := findColumn(columns, word); isColumn && strings.Contains(word, ".") {
+			return quoteName(word)
+		}
+		return word
+	})
 }

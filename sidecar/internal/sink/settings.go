@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"context"
 	"maps"
 	"regexp"
 	"slices"
@@ -132,23 +133,48 @@ func plainValue(value string) string {
 	return value
 }
 
-// insertSettings returns the pins, then the caller's settings and the token.
-func insertSettings(batch *frozen.Batch) []proto.Setting {
-	own := batch.Target.Settings
-	settings := make([]proto.Setting, 0, len(pins)+len(own)+1)
+// pinnedSettings returns the pins that the caller has not replaced, and the token.
+func pinnedSettings(batch *frozen.Batch) []proto.Setting {
+	settings := make([]proto.Setting, 0, len(pins)+1)
 	for _, p := range pins {
 		if p.name == ignoreViewErrors && batch.IgnoreViewErrors {
 			p.value = "1"
 		}
-		if _, chosen := own[p.name]; !chosen || p.harm != "" {
+		if _, chosen := batch.Target.Settings[p.name]; !chosen || p.harm != "" {
 			settings = append(settings, proto.Setting{Key: p.name, Value: p.value})
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(own)) {
-		pinned := slices.ContainsFunc(settings, func(s proto.Setting) bool { return s.Key == name })
-		if !pinned && !slices.Contains(withoutEffect, name) && objection(name, own[name]) == "" {
-			settings = append(settings, proto.Setting{Key: name, Value: own[name], Important: true})
+	return append(settings, proto.Setting{Key: "insert_deduplication_token", Value: batch.Token, Important: true})
+}
+
+// settingsClause spells the caller's settings as SQL. There a bad value is an ordinary error, whereas
+// in the native protocol's own list it breaks the connection.
+func settingsClause(settings map[string]string) string {
+	var assignments []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		pinned := slices.ContainsFunc(pins, func(p pin) bool { return p.name == name && p.harm != "" })
+		if !pinned && !slices.Contains(withoutEffect, name) && objection(name, settings[name]) == "" {
+			assignments = append(assignments, name+" = "+quoteText(settings[name]))
 		}
 	}
-	return append(settings, proto.Setting{Key: "insert_deduplication_token", Value: batch.Token, Important: true})
+	if assignments == nil {
+		return ""
+	}
+	return " SETTINGS " + strings.Join(assignments, ", ")
+}
+
+// supported drops the optional settings that the server lacks. Over HTTP each would be an error, and
+// over TCP a warning in the server's log.
+func (c *Client) supported(ctx context.Context, address string, settings []proto.Setting) ([]proto.Setting, error) {
+	if len(settings) == 0 {
+		return nil, nil
+	}
+	names := mapped(settings, func(s proto.Setting) string { return quoteText(s.Key) })
+	sql := "SELECT name FROM system.settings WHERE name IN (" + strings.Join(names, ",") + ")"
+	known, err := c.answers.recall(address+sql, func() ([][]string, error) {
+		return c.queryAt(ctx, address, &request{sql: sql, noDatabase: true})
+	})
+	return slices.DeleteFunc(slices.Clone(settings), func(s proto.Setting) bool {
+		return !s.Important && !slices.ContainsFunc(known, func(row []string) bool { return row[0] == s.Key })
+	}), err
 }
