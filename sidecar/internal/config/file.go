@@ -5,13 +5,12 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
-
-	"outrigger/sidecar/internal/table"
 )
 
 const (
 	tenantsKey  = "tenants"
 	tablesKey   = "tables"
+	builtinKey  = "builtin"
 	mappingsKey = "mappings"
 )
 
@@ -21,8 +20,8 @@ type section struct {
 	settings []assignment
 	tenants  []*section
 	tables   []*section
-	// mappings is nil when the section has none of its own.
-	mappings []table.Mapping
+	// builtin and mappings are nil when the section has none of its own.
+	builtin, mappings *yaml.Node
 }
 
 // readFile reads the YAML file. An empty path is an empty file.
@@ -50,7 +49,7 @@ func keysFrom(scope Scope) []string {
 		}
 	}
 	if scope < TableScope {
-		keys = append(keys, tablesKey, mappingsKey)
+		keys = append(keys, tablesKey, builtinKey, mappingsKey)
 	}
 	if scope == ProcessScope {
 		keys = append(keys, tenantsKey)
@@ -90,8 +89,10 @@ func (s *section) read(path, key string, pair entry) (err error) {
 		s.tenants, err = readNamed(path, pair.value, DestinationScope)
 	case key == tablesKey:
 		s.tables, err = readNamed(path, pair.value, TableScope)
+	case key == builtinKey:
+		s.builtin = pair.value
 	case key == mappingsKey:
-		s.mappings, err = decodeMappings(pair.value)
+		s.mappings = pair.value
 	default:
 		text, err := scalar(pair.value)
 		if err != nil {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -100,7 +101,7 @@ func assemble(file *section, overrides []assignment) (Config, error) {
 }
 
 func assembleTenant(config *Config, settings []assignment, top, own *section) (Tenant, error) {
-	tenant := Tenant{MemoryShare: 1, Tables: map[string]Batching{}, Mappings: own.mappings}
+	tenant := Tenant{MemoryShare: 1, Tables: map[string]Batching{}}
 	if len(top.tenants) > 0 {
 		tenant.MemoryShare = 0.5
 	}
@@ -120,13 +121,8 @@ func assembleTenant(config *Config, settings []assignment, top, own *section) (T
 		}
 		tenant.Tables[overrides.name] = scratch.Batching
 	}
-	if tenant.Mappings == nil {
-		tenant.Mappings = top.mappings
-	}
 	var err error
-	if tenant.Mappings == nil {
-		tenant.Mappings, err = decodeMappings(nil)
-	}
+	tenant.Mappings, err = decodeMappings(config.File, cmp.Or(own.builtin, top.builtin), cmp.Or(own.mappings, top.mappings))
 	return tenant, err
 }
 
