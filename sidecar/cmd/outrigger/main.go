@@ -1,0 +1,93 @@
+// Command outrigger is the sidecar, and the tools that go with it.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("failed")
+
+// A usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func main() {
+	// The variable is a host's kill switch. A probe that shares the host's environment must still work.
+	_ = os.Unsetenv("OUTRIGGER_DISABLED")
+
+	command, err := newRoot().ExecuteC()
+	if err == nil {
+		return
+	}
+	if !errors.Is(err, errReported) {
+		// A mistyped flag or command is quoted back, and may be a URL.
+		fmt.Fprintln(os.Stderr, "outrigger:", regexp.MustCompile(`://.*@|(?i:password=)\S*`).ReplaceAllString(err.Error(), "[hidden]"))
+	}
+	if _, misused := errors.AsType[usageError](err); misused || !command.HasParent() {
+		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use: "outrigger",
+		Long: `Outrigger is a sidecar that takes OTLP payloads and JSON rows over a Unix
+socket, and decodes them or batches them into ClickHouse.`,
+		Example: `  export OUTRIGGER_SOCKET=/tmp/outrigger.sock
+  outrigger serve --clickhouse clickhouse://localhost:9000/otel &
+  outrigger send traces.pb logs.json
+  outrigger top`,
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(newServe(), newSend(), newDecode(), newSchema(), newTop(), newPing(), newVersion())
+	root.SetVersionTemplate(versionLine())
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	for _, command := range root.Commands() {
+		command.Flags().SortFlags = false
+		if command.Args == nil {
+			command.Args, command.ValidArgsFunction = flagsOnly, cobra.NoFileCompletions
+		}
+	}
+	return root
+}
+
+func flagsOnly(command *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return usageErrorf("%s takes flags only; a switch is turned off as --name=false", command.Name())
+	}
+	return nil
+}
+
+func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func newVersion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Run:   func(*cobra.Command, []string) { fmt.Print(versionLine()) },
+	}
+}
+
+func versionLine() string {
+	return fmt.Sprintf("outrigger %s %s/%s\n", version, runtime.GOOS, runtime.GOARCH)
+}
