@@ -52,19 +52,30 @@ func (d *dialer) currentPassword() (string, error) {
 }
 
 func (d *dialer) dial(ctx context.Context, address string) (net.Conn, error) {
-	plain := &net.Dialer{Timeout: connectTimeout}
-	if !d.secure {
-		return plain.DialContext(ctx, "tcp", address)
-	}
-	tlsConfig, err := d.tlsConfig()
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	tlsConfig, err := d.tlsConfig(address)
 	if err != nil {
 		return nil, setupError("%v", err)
 	}
-	return (&tls.Dialer{NetDialer: plain, Config: tlsConfig}).DialContext(ctx, "tcp", address)
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	if socket = (&lingeringConn{Conn: socket}); !d.secure {
+		return socket, nil
+	}
+	secure := tls.Client(socket, tlsConfig)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return secure, nil
 }
 
-func (d *dialer) tlsConfig() (*tls.Config, error) {
-	result := &tls.Config{InsecureSkipVerify: d.skipVerify}
+func (d *dialer) tlsConfig(address string) (*tls.Config, error) {
+	host, _, _ := net.SplitHostPort(address)
+	result := &tls.Config{ServerName: host, InsecureSkipVerify: d.skipVerify}
 	if d.config.CAFile != "" {
 		authorities, err := os.ReadFile(d.config.CAFile)
 		if err != nil {

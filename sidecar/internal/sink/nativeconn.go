@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -23,8 +22,6 @@ const (
 	// revision is the protocol of ClickHouse 22.10, which every later server speaks too.
 	revision   = int(proto.FeatureServerQueryTimeInProgress)
 	clientName = "outrigger"
-	// lingerTimeout is how long a closed connection waits for the server to close its side.
-	lingerTimeout = 2 * time.Minute
 )
 
 // A nativeConn speaks the TCP protocol. It exists because ch-go's client would compress a block
@@ -62,23 +59,8 @@ func (c *nativeConn) within(ctx context.Context, timeout time.Duration, exchange
 	return err
 }
 
-// close ends our side and, in the background, reads on until the server ends its own. Closing with
-// unread bytes, or ahead of a late reply, would reset the connection.
-func (c *nativeConn) close() {
-	socket := c.socket
-	go func() {
-		_ = socket.SetDeadline(time.Now().Add(lingerTimeout))
-		if secure, ok := socket.(*tls.Conn); ok {
-			_ = secure.CloseWrite()
-			socket = secure.NetConn()
-		}
-		if tcp, ok := socket.(*net.TCPConn); ok {
-			_ = tcp.CloseWrite()
-		}
-		_, _ = io.Copy(io.Discard, socket)
-		_ = socket.Close()
-	}()
-}
+// close does not wait, as the last words of TLS can block on a stalled server.
+func (c *nativeConn) close() { go c.socket.Close() }
 
 func (c *nativeConn) put(encode func(*proto.Buffer)) {
 	var packet proto.Buffer
