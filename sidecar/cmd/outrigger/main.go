@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -56,8 +55,7 @@ socket, and decodes them or batches them into ClickHouse.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newServe(), newSend(), newDecode(), newSchema(), newTop(), newPing(), newVersion())
-	root.SetVersionTemplate(versionLine())
-	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
+	root.SetUsageFunc(printUsage)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
@@ -69,6 +67,29 @@ socket, and decodes them or batches them into ClickHouse.`,
 		}
 	}
 	return root
+}
+
+// printUsage fits 80 columns. It is no template, because text/template stops the linker from
+// dropping unused methods, which the idle sidecar would pay for in resident memory.
+func printUsage(command *cobra.Command) error {
+	out, use := command.OutOrStderr(), command.UseLine()
+	if command.HasAvailableSubCommands() {
+		use = command.CommandPath() + " COMMAND [flags]"
+	}
+	fmt.Fprintf(out, "Usage:\n  %s\n", use)
+	if command.HasAvailableSubCommands() {
+		fmt.Fprint(out, "\nCommands:\n")
+		for _, sub := range command.Commands() {
+			if sub.IsAvailableCommand() {
+				fmt.Fprintf(out, "  %-11s %s\n", sub.Name(), sub.Short)
+			}
+		}
+	}
+	if command.HasExample() {
+		fmt.Fprintf(out, "\nExamples:\n%s\n", command.Example)
+	}
+	_, err := fmt.Fprintf(out, "\nFlags:\n%s", command.LocalFlags().FlagUsagesWrapped(80))
+	return err
 }
 
 func flagsOnly(command *cobra.Command, args []string) error {
@@ -84,10 +105,6 @@ func newVersion() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
-		Run:   func(*cobra.Command, []string) { fmt.Print(versionLine()) },
+		Run:   func(*cobra.Command, []string) { fmt.Println("outrigger", version) },
 	}
-}
-
-func versionLine() string {
-	return fmt.Sprintf("outrigger %s %s/%s\n", version, runtime.GOOS, runtime.GOARCH)
 }

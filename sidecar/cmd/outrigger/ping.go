@@ -19,7 +19,7 @@ or ClickHouse is down, and otherwise with 1. It is meant for probes.`,
 		Example: "  outrigger ping --timeout 1s",
 	}
 	settings := addSettings(command, "socket", "config")
-	timeout := command.Flags().Duration("timeout", 2*time.Second, "how long to wait for the answer")
+	timeout := command.Flags().Duration("timeout", 2*time.Second, "the `TIME` to wait for the answer")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		socket, err := settings.socket()
 		if err != nil {

@@ -62,7 +62,7 @@ They are OTLP requests or, with --table, JSON lines for that table.
 	flags.Var(pairsFlag(s.rows.Settings), "setting", "a ClickHouse setting for --table; may be repeated")
 	flags.BoolVar(&s.rows.SkipBadRows, "skip-bad-rows", false, "list the lines that are refused, and land the rest")
 	flags.StringVar(&s.key, "key", "", "make the keys from `TEXT` and the file names, so that the command can be repeated")
-	timeout := flags.Duration("timeout", 30*time.Second, "how long each handoff may take")
+	timeout := flags.Duration("timeout", 30*time.Second, "the `TIME` that each handoff may take")
 	settings := addSettings(command, "socket", "config", "max-payload-bytes")
 
 	command.RunE = func(command *cobra.Command, args []string) error {

@@ -41,7 +41,7 @@ ClickHouse reports COMPACT and WIDE parts over TCP only.`,
   outrigger top --count 60 --interval 10s > top.log`,
 	}
 	settings := addSettings(command, "socket", "config")
-	interval := command.Flags().Duration("interval", time.Second, "the time between views")
+	interval := command.Flags().Duration("interval", time.Second, "the `TIME` between views")
 	count := command.Flags().UintP("count", "n", 0, "print `N` views one below the other, and leave")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *interval < 10*time.Millisecond {

@@ -55,7 +55,7 @@ func into[T any](field *T, parse func(string) (T, error)) setter {
 // Settings lists every setting, in the order of the help text.
 var Settings = []Setting{
 	{
-		"socket", "PATH", protocol.DefaultSocket, ProcessScope, "the Unix socket to listen on",
+		"socket", "PATH", protocol.DefaultSocket, ProcessScope, "the sidecar's Unix socket",
 		func(c *Config, _ *Tenant) setter { return into(&c.Socket, parseSocket) },
 	},
 	{
