@@ -11,6 +11,7 @@ import (
 	"io"
 
 	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 const (
@@ -24,7 +25,8 @@ const (
 	// that a small call can pass a large one.
 	MaxChunkBytes = 256 << 10
 
-	prefixBytes = 8
+	maxHeaderValues = 1 << 16
+	prefixBytes     = 8
 )
 
 // ErrBadFrame means that the stream holds no valid frame here. The connection cannot go on.
@@ -109,6 +111,9 @@ func (r *Reader) Next() (Frame, error) {
 	if err != nil {
 		return Frame{}, err
 	}
+	if err := r.countValues(encoded); err != nil {
+		return Frame{}, fmt.Errorf("%w: %w", ErrBadFrame, err)
+	}
 	frame := Frame{BodyBytes: int(bodyBytes), HeaderBytes: int(headerBytes)}
 	if frame.Unknown = r.decode(encoded, &frame.Header, true); frame.Unknown != nil {
 		frame.Header = Header{}
@@ -139,6 +144,33 @@ func (r *Reader) take(n int) ([]byte, error) {
 	}
 	_, err = r.stream.Discard(n)
 	return short, err
+}
+
+// countValues bounds what decoding will allocate, as the decoder trusts the lengths that lists claim.
+func (r *Reader) countValues(encoded []byte) error {
+	r.source.Reset(encoded)
+	r.decoder.Reset(&r.source)
+	for seen, claimed := 0, 1; seen < claimed; seen++ {
+		code, err := r.decoder.PeekCode()
+		length := 0
+		switch {
+		case err != nil:
+		case msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32:
+			length, err = r.decoder.DecodeMapLen()
+			length *= 2
+		case msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32:
+			length, err = r.decoder.DecodeArrayLen()
+		default:
+			err = r.decoder.Skip()
+		}
+		if err != nil {
+			return midFrame(err)
+		}
+		if claimed += length; claimed > maxHeaderValues {
+			return fmt.Errorf("the header has more than %d keys and values", maxHeaderValues)
+		}
+	}
+	return nil
 }
 
 func (r *Reader) decode(encoded []byte, header *Header, strict bool) error {
