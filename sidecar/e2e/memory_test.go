@@ -1,0 +1,163 @@
+package e2e
+
+import (
+	"bytes"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	outrigger "outrigger/clients/go"
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/testkit/chtest"
+	"outrigger/sidecar/internal/testkit/otlpgen"
+)
+
+// containerBudget is the default budget in a container of 256 MiB.
+const containerBudget = 192 * mebibyte
+
+// serveWithinBudget starts a sidecar whose peak resident memory is checked when the test ends.
+func serveWithinBudget(t *testing.T, url string) *sidecar {
+	t.Helper()
+	s := newSidecar(t, "--clickhouse", url)
+	s.run(confine(t, s.command()))
+	if budget := s.stats().MemoryBudgetBytes; budget != containerBudget {
+		t.Fatalf("the budget is %d", budget)
+	}
+	t.Cleanup(func() {
+		peak := peakResident(t, s.process)
+		if t.Logf("peak resident memory: %d MiB of %d", peak/mebibyte, containerBudget/mebibyte); peak > containerBudget && !raceDetector {
+			t.Error("past the budget")
+		}
+	})
+	return s
+}
+
+// largest repeats a payload's resources up to the limit of 64 MiB.
+func largest(signal string) (payload outrigger.Payload, items int) {
+	payload = realistic(signal, 1000, 1)
+	copies := 64 * mebibyte / len(payload.Body)
+	payload.Body = bytes.Repeat(payload.Body, copies)
+	return payload, 1000 * copies
+}
+
+func TestTheLargestPayloadsCompleteTogether(t *testing.T) {
+	db := chtest.Shared(t)
+	s := serveWithinBudget(t, db.TCPURL())
+	patient := outrigger.InsertOptions{Timeout: 5 * time.Minute}
+	var results []func()
+	for i, signal := range []string{"traces", "logs", "metrics"} {
+		payload, items := largest(signal)
+		if i == 0 {
+			payload.Body, payload.ContentEncoding = otlpgen.Gzip(payload.Body), "gzip"
+		}
+		result := later(func() verdict { return s.otlp(payload, patient) })
+		results = append(results, func() { result().want(t, items) })
+	}
+	s.otlp(numberedLogs(0, 10, 1), patient).want(t, 10)
+	for _, check := range results {
+		check()
+	}
+}
+
+func TestAHundredBombsAreRefused(t *testing.T) {
+	db := chtest.Shared(t)
+	s := serveWithinBudget(t, db.TCPURL())
+	bomb := otlpgen.Gzip(make([]byte, 65*mebibyte))
+	// Behind a further member, the trailer's size gives no warning.
+	hidden := append(bytes.Clone(bomb), otlpgen.Gzip([]byte("x"))...)
+	for _, v := range s.together(100, func(i int) (*outrigger.Pending, error) {
+		payload := outrigger.Payload{Signal: outrigger.Logs, Body: [][]byte{bomb, hidden}[i%2], ContentEncoding: "gzip"}
+		return s.Insert(t.Context(), payload, outrigger.InsertOptions{Timeout: 5 * time.Minute})
+	}) {
+		v.wantError(t, outrigger.TooLarge, "max-payload-bytes")
+	}
+	s.otlp(numberedLogs(0, 10, 1), plainOTLP).want(t, 10)
+}
+
+func TestAStalledClickHouseIsRiddenOut(t *testing.T) {
+	server := chtest.Start(t, chtest.Options{})
+	server.Exec(numbersTable + deduplicated)
+	s := serveWithinBudget(t, server.TCPURL())
+	payloads := []outrigger.Payload{realistic("traces", 2000, 1), realistic("logs", 2000, 1), realistic("metrics", 2000, 1)}
+	for _, payload := range payloads {
+		s.otlp(payload, plainOTLP).want(t, 2000)
+	}
+	stall := 5 * time.Second
+	if soak {
+		stall = time.Minute
+	}
+	server.Stop()
+	var busy, calls atomic.Int64
+	var senders sync.WaitGroup
+	for sender := range 400 {
+		senders.Go(func() {
+			for start := time.Now(); time.Since(start) < stall; time.Sleep(100 * time.Millisecond) {
+				_, err := s.Insert(t.Context(), payloads[sender%3], outrigger.InsertOptions{Timeout: 2 * time.Second})
+				if calls.Add(1); outrigger.CodeOf(err) == outrigger.Busy {
+					busy.Add(1)
+				} else if err != nil && !outrigger.CodeOf(err).Retryable() {
+					t.Errorf("not retryable: %v", err)
+				}
+			}
+		})
+	}
+	senders.Wait()
+	server.Continue()
+	if t.Logf("%d calls, %d busy", calls.Load(), busy.Load()); busy.Load() == 0 {
+		t.Error("no call was told that the sidecar is busy")
+	}
+	for _, payload := range payloads {
+		s.otlp(payload, plainOTLP).want(t, 2000)
+	}
+	eventually(t, "all memory to be free", func() bool { return s.stats().MemoryBytes == 0 })
+}
+
+func TestStuckHostsHoldMemoryOnlyForAWhile(t *testing.T) {
+	t.Parallel()
+	s := serveWithinBudget(t, "")
+	body := otlpgen.Gzip(realistic("traces", 2000, 1).Body)
+	decode := protocol.Header{Type: protocol.TypeDecode, ID: 1, Signal: protocol.Traces, ContentEncoding: "gzip", Size: len(body), TimeoutMs: 120_000}
+
+	halfFrame, _ := s.dial()
+	_, _ = halfFrame.Write(append(must(protocol.AppendHeader(nil, &decode, len(body))), body[:100]...))
+	halfBody, _ := s.dial()
+	halfBody.send(decode, nil)
+	deaf, _ := s.dial()
+	for id := range uint32(500) {
+		decode.ID = 1 + id
+		deaf.send(decode, body)
+	}
+
+	healthy, _ := s.dial()
+	healthy.send(protocol.Header{Type: protocol.TypeDecode, ID: 1, Signal: protocol.Logs}, nil)
+	if frame := healthy.next(); frame.Type != protocol.TypeResult {
+		t.Fatalf("%+v", frame)
+	}
+	if ready, end := halfBody.next(), halfBody.next(); ready.Type != protocol.TypeReady || end.Error.Code != protocol.Timeout {
+		t.Fatalf("%+v, then %+v", ready, end)
+	}
+	if frame := halfFrame.next(); frame.Type != protocol.TypeError || frame.ID != 0 {
+		t.Fatalf("%+v", frame)
+	}
+	if held := s.stats().MemoryBytes; held > 40*mebibyte {
+		t.Fatalf("a host that does not read holds %d bytes", held)
+	}
+	eventually(t, "the deaf host to be cut off", func() bool { return s.stats().MemoryBytes == 0 })
+}
+
+func TestAnIdleSidecarIsSmall(t *testing.T) {
+	t.Parallel()
+	db := chtest.Shared(t)
+	s := serve(t, db.TCPURL())
+	fresh := s.stats().ResidentBytes
+	s.otlp(realistic("traces", 20_000, 1), plainOTLP).want(t, 20_000)
+	var rested int64
+	defer func() {
+		t.Logf("resident: %.1f MiB at the start, %.1f MiB after work", float64(fresh)/mebibyte, float64(rested)/mebibyte)
+	}()
+	eventually(t, "memory to fall under 20 MiB", func() bool {
+		rested = s.stats().ResidentBytes
+		return max(fresh, rested) < 20*mebibyte || raceDetector
+	})
+}
