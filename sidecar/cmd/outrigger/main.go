@@ -54,7 +54,7 @@ socket, and decodes them or batches them into ClickHouse.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newServe(), newSend(), newDecode(), newSchema(), newTop(), newPing(), newVersion())
+	root.AddCommand(newServe(), newSend(), newDecode(), newSchema(), newDoctor(), newTop(), newPing(), newVersion())
 	root.SetUsageFunc(printUsage)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
