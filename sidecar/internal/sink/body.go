@@ -3,6 +3,7 @@ package sink
 import (
 	"errors"
 	"io"
+	"strconv"
 	"sync"
 
 	"github.com/ClickHouse/ch-go/compress"
@@ -52,7 +53,8 @@ func (r *exactReader) stop() (complete bool) {
 	return r.missing == 0
 }
 
-// textRows collects the rows of Native blocks whose columns are all Strings.
+// textRows collects the rows of Native blocks as text. A value that is no String or UInt8, as in the
+// statuses of DDL on a cluster, is left empty.
 type textRows [][]string
 
 // DecodeResult implements proto.Result.
@@ -66,12 +68,13 @@ func (t *textRows) DecodeResult(r *proto.Reader, revision int, block proto.Block
 	}
 	rows := make([][]string, block.Rows)
 	for _, column := range columns {
-		values, isText := column.Data.(*proto.ColStr)
 		for i := range rows {
-			// The statuses of DDL on a cluster have numbers too, which nothing here reads.
 			value := ""
-			if isText {
+			switch values := column.Data.(type) {
+			case *proto.ColStr:
 				value = values.Row(i)
+			case *proto.ColUInt8:
+				value = strconv.Itoa(int(values.Row(i)))
 			}
 			rows[i] = append(rows[i], value)
 		}

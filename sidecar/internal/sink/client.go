@@ -3,6 +3,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -40,7 +41,7 @@ type transport interface {
 	close()
 }
 
-// A request is one statement. Any columns that it selects are Strings.
+// A request is one statement. It selects text.
 type request struct {
 	sql string
 	id  string
@@ -92,6 +93,9 @@ func (c *Client) Destination() string { return c.dialer.spell(false) }
 // Database returns the URL's database, which is empty for the user's default.
 func (c *Client) Database() string { return c.dialer.database }
 
+// User returns the name under which the client logs in.
+func (c *Client) User() string { return cmp.Or(c.dialer.user, defaultUser) }
+
 // Exec runs a statement that is safe to repeat, at the first address that answers.
 func (c *Client) Exec(ctx context.Context, sql string) error {
 	_, err := c.query(ctx, &request{sql: sql, timeout: statementTimeout})
@@ -105,7 +109,7 @@ func (c *Client) CreateDatabase(ctx context.Context) error {
 		return nil
 	}
 	_, err := c.query(ctx, &request{
-		sql: "CREATE DATABASE IF NOT EXISTS " + quoteName(c.Database()), timeout: statementTimeout, noDatabase: true,
+		sql: "CREATE DATABASE IF NOT EXISTS " + QuoteName(c.Database()), timeout: statementTimeout, noDatabase: true,
 	})
 	return err
 }

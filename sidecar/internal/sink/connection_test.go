@@ -86,6 +86,22 @@ func TestAConnectionIsReusedUntilClose(t *testing.T) {
 	})
 }
 
+func TestAnIdleConnectionIsReaped(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, w way) {
+		proxy := faultproxy.Start(t, w.address)
+		client := open(t, proxy.URL(w.url))
+		switch transport := client.transport.(type) {
+		case *nativeTransport:
+			transport.idleTimeout = time.Millisecond
+		case *httpTransport:
+			transport.connections.IdleConnTimeout = time.Millisecond
+		}
+		_, err := client.Version(t.Context())
+		equal(t, "error", err, nil)
+		eventually(t, "the connection is closed", func() bool { return proxy.Connections() == 0 })
+	})
+}
+
 func TestAFrozenServerHoldsNoCallAndSurvivesIt(t *testing.T) {
 	server := chtest.Start(t, chtest.Options{})
 	server.Exec(numbersTable)

@@ -59,6 +59,25 @@ func (d *definition) target() tableName {
 	return tableName{d.name.database, ".inner_id." + d.uuid}
 }
 
+// inserterGrant returns what an inserter needs to feed this view from a source, or "" for nothing.
+func (d *definition) inserterGrant(source *definition) string {
+	head, query, _ := cut(d.create, " AS ")
+	if source == nil || strings.Contains(outline(head), " SQL SECURITY ") {
+		return ""
+	}
+	used, _ := mentions(query)
+	var read []string
+	for _, column := range source.columns {
+		if slices.Contains(used, column.Name) {
+			read = append(read, QuoteName(column.Name))
+		}
+	}
+	if read == nil || strings.Contains(query, "SELECT *") {
+		return "SELECT ON " + source.name.String()
+	}
+	return "SELECT(" + strings.Join(read, ", ") + ") ON " + source.name.String()
+}
+
 // clause returns what follows a keyword in the engine's clauses, where a column may have its name too.
 func (d *definition) clause(keyword string) string {
 	shape := outline(d.engineFull)
@@ -141,6 +160,20 @@ func (d *definition) computed() []string {
 		}
 	}
 	return expressions
+}
+
+// perPart returns the sort, index, TTL and projection expressions in one text.
+func (d *definition) perPart() string {
+	ttl, _, _ := cut(d.clause("TTL"), " SETTINGS ")
+	expressions := append(d.computed(), ttl)
+	_, elements, _ := splitCall(d.create)
+	for _, element := range elements {
+		if _, ttl, _ = cut(element, " TTL "); strings.HasPrefix(element, "PROJECTION ") {
+			expressions = append(expressions, element)
+		}
+		expressions = append(expressions, ttl)
+	}
+	return strings.TrimSpace(strings.Join(expressions, " "))
 }
 
 func tupleMembers(sql string) []string {

@@ -38,45 +38,60 @@ type Store struct {
 
 // Describe returns a table's schema. It needs no grant beyond INSERT.
 func (c *Client) Describe(ctx context.Context, name string) (*table.Schema, error) {
-	schema, _, err := c.Inspect(ctx, name)
-	return schema, err
+	inspection, err := c.Inspect(ctx, name)
+	return inspection.Schema, err
 }
 
-// Inspect is Describe, and also lists the stores from which the schema's DedupWindow follows.
-func (c *Client) Inspect(ctx context.Context, name string) (*table.Schema, []Store, error) {
+// An Inspection is a schema, and what lies behind it.
+type Inspection struct {
+	Schema *table.Schema
+	// Stores are the tables from which the schema's DedupWindow follows.
+	Stores []Store
+	// ViewGrants, such as "SELECT(a) ON db.t", are what the views that run with the inserter's rights need.
+	ViewGrants []string
+	// perPart has the expressions that are computed for each part of an insert in turn.
+	perPart string
+}
+
+// Inspect is Describe with its reasons.
+func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 	root, err := c.define(ctx, parseTableName(name))
 	if err != nil {
-		return nil, nil, err
+		return Inspection{}, err
 	}
 	if root == nil {
-		return nil, nil, c.whyHidden(ctx, name)
+		return Inspection{}, c.whyHidden(ctx, name)
 	}
 	server, err := c.serverSettings(ctx)
 	if err != nil {
-		return nil, nil, err
+		return Inspection{}, err
 	}
-	w := walk{client: c, server: server, seen: map[tableName]bool{root.name: true}, schema: &table.Schema{
+	w := walk{client: c, server: server, seen: map[tableName]bool{root.name: true}}
+	w.Schema = &table.Schema{
 		Name: name, Columns: root.columns, TimeZone: root.timeZone, Replicated: true, DedupWindow: math.MaxInt32,
 		WideBytes: server[wideBytesSetting], WideRows: server[wideRowsSetting],
-	}}
-	if err := w.visit(ctx, root, route{direct: true}); err != nil {
-		return nil, nil, err
 	}
-	w.schema.Replicated = w.schema.Replicated && len(w.stores) > 0
-	return w.schema, w.stores, nil
+	if err := w.visit(ctx, root, route{direct: true}); err != nil {
+		return Inspection{}, err
+	}
+	w.Schema.Replicated = w.Schema.Replicated && len(w.Stores) > 0
+	return w.Inspection, nil
 }
 
 // A walk follows the rows of an insert through shards and views, and fills in a schema.
 type walk struct {
+	Inspection
 	client *Client
 	server map[string]int
 	seen   map[tableName]bool
-	schema *table.Schema
-	stores []Store
 }
 
 // A route is how rows came to a table. They come directly unless a view's SELECT has made them.
-type route struct{ direct, random bool }
+type route struct {
+	direct, random bool
+	// source is the table that a view reads.
+	source *definition
+}
 
 func (w *walk) follow(ctx context.Context, name tableName, by route) error {
 	if w.seen[name] {
@@ -97,12 +112,15 @@ func (w *walk) follow(ctx context.Context, name tableName, by route) error {
 func (w *walk) visit(ctx context.Context, d *definition, by route) (err error) {
 	switch d.engine {
 	case "MaterializedView":
-		err = w.follow(ctx, d.target(), by)
+		if grant := d.inserterGrant(by.source); grant != "" {
+			w.ViewGrants = append(w.ViewGrants, grant)
+		}
+		err = w.follow(ctx, d.target(), route{direct: by.direct, random: by.random})
 	case "Distributed":
 		cluster, local, key := d.shards()
 		random := d.isVolatile(key)
 		if by.direct {
-			w.schema.Cluster, w.schema.RandomSharding = cluster, random
+			w.Schema.Cluster, w.Schema.RandomSharding = cluster, random
 		}
 		err = w.follow(ctx, local, route{direct: by.direct, random: by.random || random})
 	case "Null":
@@ -113,9 +131,9 @@ func (w *walk) visit(ctx context.Context, d *definition, by route) (err error) {
 		}
 	}
 	for _, view := range d.views {
-		w.schema.HasViews = true
+		w.Schema.HasViews = true
 		if err == nil {
-			err = w.follow(ctx, view, route{random: by.random})
+			err = w.follow(ctx, view, route{random: by.random, source: d})
 		}
 	}
 	return err
@@ -133,19 +151,20 @@ func (w *walk) addStore(d *definition, by route) {
 		}
 		store.Window = d.setting(store.WindowSetting, w.server)
 	}
-	w.stores = append(w.stores, store)
-	w.schema.Replicated = w.schema.Replicated && d.isReplicated()
-	w.schema.DedupWindow = min(w.schema.DedupWindow, store.Window)
+	w.Stores = append(w.Stores, store)
+	w.Schema.Replicated = w.Schema.Replicated && d.isReplicated()
+	w.Schema.DedupWindow = min(w.Schema.DedupWindow, store.Window)
 	// The schema has a field for the random sharding of the table itself, but not of a view's target.
-	if store.VolatilePartition || by.random && !w.schema.RandomSharding {
-		w.schema.DedupWindow = 0
+	if store.VolatilePartition || by.random && !w.Schema.RandomSharding {
+		w.Schema.DedupWindow = 0
 	}
 }
 
 func (w *walk) describeParts(ctx context.Context, d *definition) (err error) {
-	w.schema.PartitionKey, w.schema.TTL = d.partitionKey, d.deletionRule()
-	w.schema.WideBytes, w.schema.WideRows = d.setting(wideBytesSetting, w.server), d.setting(wideRowsSetting, w.server)
-	w.schema.Computed, err = w.client.typed(ctx, d.computed(), d.columns)
+	w.Schema.PartitionKey, w.Schema.TTL = d.partitionKey, d.deletionRule()
+	w.Schema.WideBytes, w.Schema.WideRows = d.setting(wideBytesSetting, w.server), d.setting(wideRowsSetting, w.server)
+	w.perPart = d.perPart()
+	w.Schema.Computed, err = w.client.typed(ctx, d.computed(), d.columns)
 	return err
 }
 
@@ -242,7 +261,7 @@ func (c *Client) typed(ctx context.Context, expressions []string, columns []tabl
 	used, _ := mentions(strings.Join(expressions, ", "))
 	for _, column := range columns {
 		if slices.Contains(used, column.Name) {
-			inputs = append(inputs, "materialize("+zeroOf(column.Type)+") AS "+quoteName(column.Name))
+			inputs = append(inputs, "materialize("+zeroOf(column.Type)+") AS "+QuoteName(column.Name))
 		}
 	}
 	sql := "DESCRIBE (SELECT " + strings.Join(expressions, ", ") + " FROM (SELECT " + strings.Join(inputs, ", ") + "))"

@@ -104,10 +104,10 @@ func TestDefinitionsOfOtherServers(t *testing.T) {
 	d := &definition{engine: "ReplicatedMergeTree", engineFull: "ReplicatedMergeTree('/a TTL b', '{replica}') ORDER BY TTL " +
 		"TTL t + toIntervalDay(1) TO VOLUME 'cold', t + toIntervalDay(2) GROUP BY a, b SET c = max(c), t + toIntervalDay(3) WHERE a IN (1, 2) " +
 		"SETTINGS replicated_deduplication_window = 5, min_bytes_for_wide_part = 18446744073709551615"}
-	w := walk{schema: &table.Schema{Replicated: true, DedupWindow: math.MaxInt32}}
+	w := walk{Inspection: Inspection{Schema: &table.Schema{Replicated: true, DedupWindow: math.MaxInt32}}}
 	w.addStore(d, route{direct: true})
-	equal(t, "window", w.schema.DedupWindow, 5)
-	equal(t, "replicated", w.schema.Replicated, true)
+	equal(t, "window", w.Schema.DedupWindow, 5)
+	equal(t, "replicated", w.Schema.Replicated, true)
 	equal(t, "TTL", d.deletionRule(), "t + toIntervalDay(3) WHERE a IN (1, 2)")
 	equal(t, "limit", d.setting(wideBytesSetting, nil), 1<<48)
 }

@@ -48,8 +48,10 @@ type Error struct {
 	Message string
 
 	cause error
-	// whileWriting marks a refusal that leaves one table empty, but not the other shards of a Distributed one.
+	// whileWriting marks a refusal of rows that the server had read in full.
 	whileWriting bool
+	// function is the one that failed on a row, if any.
+	function string
 }
 
 func (e *Error) blameShard() {

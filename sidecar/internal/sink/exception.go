@@ -112,7 +112,7 @@ var (
 	fromShard     = regexp.MustCompile(`^(DB::\w+: )?Received from `)
 	viewName      = regexp.MustCompile(viewMark + "((?:`[^`]*`|[\\w.])*[\\w`])")
 	// trailer is where the server goes on from the cause to its input, its pipeline or its version.
-	trailer = regexp.MustCompile(`\n|:? ?\(?[Ww]hile (reading the value|executing|pushing to view)|:? ?\(at row|\.? \([A-Z_]+\) \(version|\.? Stack trace`)
+	trailer = regexp.MustCompile(`\n|:? ?\(?[Ww]hile (reading the value|executing|pushing to view)|:? ?\(at row|\.? \([A-Z_]{5,}\)( \(version|\s*$)|\.? Stack trace`)
 )
 
 // explain classifies the exception and words it without row data. MaybeWritten assumes that the server
@@ -141,6 +141,7 @@ func (e *exception) explain(r *request) *Error {
 		result.Class, result.MaybeWritten = Transient, false
 	case hasRows && e.isAboutRow(parsing, r.batch != nil && len(r.batch.Target.Settings) > 0):
 		result.Class, result.MaybeWritten, result.Message = BadRow, false, e.rowFault()
+		result.function = lastMatch(whileComputed, e.text)
 		if !inView {
 			result.Row, _ = strconv.Atoi(lastMatch(atRow, e.text))
 		}

@@ -137,7 +137,7 @@ func wantError(t *testing.T, err error, want Error) {
 		want.Cause = want.Class
 	}
 	same := *got
-	same.Message, same.cause, same.whileWriting = want.Message, nil, false
+	same.Message, same.cause, same.whileWriting, same.function = want.Message, nil, false, ""
 	if same != want || !strings.Contains(got.Message, want.Message) || strings.Contains(got.Message, "secret") {
 		t.Errorf("got  %+v\nwant %+v", *got, want)
 	}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/table"
 )
 
 // An attempt has insertTimeout, and a further second for each slowBytesPerSecond of its body.
@@ -78,22 +80,34 @@ func (c *Client) Insert(ctx context.Context, address string, batch *frozen.Batch
 	if failure == nil {
 		return answer.report, nil
 	}
-	// The server does not always say that a refusal is a shard's, least of all its own shard's.
 	if failure.whileWriting && answer.delivered && !failure.MaybeWritten {
-		if schema, err := c.Describe(ctx, batch.Target.Table); err != nil {
-			failure.MaybeWritten = true
-		} else if schema.Cluster != "" {
-			failure.blameShard()
-		}
+		c.reconsider(ctx, batch, failure)
 	}
 	failure.Message = "table " + batch.Target.Table + ": " + failure.Message
 	return Report{}, failure
 }
 
+// reconsider finds out whether a refusal that seems to have left nothing can have left some rows. The
+// server does not always say that a refusal is a shard's, and it commits one partition's part before it
+// computes the keys of the next.
+func (c *Client) reconsider(ctx context.Context, batch *frozen.Batch, failure *Error) {
+	inspection, err := c.Inspect(ctx, batch.Target.Table)
+	switch {
+	case err != nil:
+		failure.MaybeWritten = true
+	case inspection.Schema.Cluster != "":
+		failure.blameShard()
+	case failure.function != "" && inspection.Schema.PartitionKey != "" && inspection.perPart != "":
+		call := failure.function + "("
+		early := slices.ContainsFunc(inspection.Schema.Columns, func(c table.Column) bool { return strings.Contains(c.DefaultExpression, call) })
+		failure.MaybeWritten = !early || strings.Contains(inspection.perPart, call)
+	}
+}
+
 func insertStatement(name tableName, target frozen.Target) string {
 	columns := ""
 	if len(target.Columns) > 0 {
-		columns = " (" + strings.Join(mapped(target.Columns, quoteName), ",") + ")"
+		columns = " (" + strings.Join(mapped(target.Columns, QuoteName), ",") + ")"
 	}
 	// TABLE keeps a table that is called FUNCTION from being read as the keyword.
 	return "INSERT INTO TABLE " + name.String() + columns + settingsClause(target.Settings) + " FORMAT " + string(target.Format)

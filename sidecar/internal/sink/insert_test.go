@@ -63,11 +63,11 @@ func TestNamesAndSettingsStayText(t *testing.T) {
 		for typed, name := range map[string]string{
 			"FUNCTION": "FUNCTION", "it's `odd\\": "it's `odd\\", "`a.b`": "a.b", w.Name + ".c.d": "c.d", `"` + w.Name + `"."e f"`: "e f",
 		} {
-			w.Exec("CREATE TABLE " + quoteName(name) + " (" + quoteName(column) + " String) ENGINE MergeTree ORDER BY ()")
+			w.Exec("CREATE TABLE " + QuoteName(name) + " (" + QuoteName(column) + " String) ENGINE MergeTree ORDER BY ()")
 			batch := compactBatch(typed, []string{column}, `["x"]`)
 			batch.Target.Settings = map[string]string{"log_comment": "'&query=x\n", "async_insert": "1", "send_logs_level": "trace"}
 			mustInsert(t, client, batch)
-			equal(t, "rows of "+name, w.Count(quoteName(name)), 1)
+			equal(t, "rows of "+name, w.Count(QuoteName(name)), 1)
 			schema, err := client.Describe(t.Context(), typed)
 			if err != nil || schema.Columns[0].Name != column {
 				t.Errorf("Describe(%q) = %+v, %v", typed, schema, err)
@@ -101,7 +101,6 @@ func TestABadRowIsNamedWithoutItsValuesAndNothingIsWritten(t *testing.T) {
 			`secret`:                           {Code: 27, Row: 2, Message: "malformed JSON"},
 			`{"a":9}`:                          {Code: 469, Row: 2, Message: "constraint `small`"},
 			`{"s":"secret"}`:                   {Code: 6, Message: "toUInt8"},
-			`{"a":2,"b":0}`:                    {Code: 153, Message: "division by zero"},
 		} {
 			_, err := insert(t, client, jsonBatch("picky", `{"a":1}`, row))
 			want.Class = BadRow
@@ -117,6 +116,11 @@ func TestABadRowIsNamedWithoutItsValuesAndNothingIsWritten(t *testing.T) {
 			wantError(t, err, want)
 		}
 		equal(t, "rows", w.Count("picky"), 0)
+
+		// A sort key is computed for one partition after another.
+		_, err := insert(t, client, jsonBatch("picky", `{"a":1}`, `{"a":2}`, `{"a":3,"b":0}`))
+		wantError(t, err, Error{Class: BadRow, Code: 153, MaybeWritten: true, Message: "intDiv failed on a division by zero"})
+		equal(t, "rows", w.Count("picky"), 1)
 	})
 }
 

@@ -72,8 +72,8 @@ func nativeSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
 			return nil, setupError("table %s has no column %q", schema.Name, name)
 		}
 		s.values[name] = fmt.Sprint("__value", i)
-		structure = append(structure, quoteName(name)+" "+column.Type)
-		selected = append(selected, quoteName(name)+" AS "+s.values[name])
+		structure = append(structure, QuoteName(name)+" "+column.Type)
+		selected = append(selected, QuoteName(name)+" AS "+s.values[name])
 	}
 	s.data.structure = strings.Join(structure, ", ")
 	s.query = "SELECT " + strings.Join(selected, ", ") + ", 0 AS __unread FROM " + sampleTable
@@ -143,6 +143,9 @@ func objectFields(names []string) (fields string, field func(name string) string
 func jsonValue(column table.Column, text string) string {
 	t := parseType(column.Type)
 	value := "JSONExtract(" + text + ", " + quoteText(t.plain(true)) + ")"
+	if strings.HasPrefix(t.name, "AggregateFunction(") || strings.HasPrefix(t.name, "QBit(") {
+		value = zeroOf(column.Type) // JSONExtract cannot read these
+	}
 	if column.DefaultExpression == "" {
 		return value
 	}
@@ -167,14 +170,17 @@ func sizeQuery(schema *table.Schema, s *source) string {
 		// A column of FixedString keeps its width beside its values.
 		corrections = append(corrections, strings.Repeat(", 8", strings.Count(t.plain(false), "FixedString(")))
 	}
+	// A column of fixed width need not be read unless an expression takes it.
+	inputs, _ := mentions(strings.Join(append(
+		mapped(schema.Columns, func(c table.Column) string { return c.DefaultExpression }),
+		mapped(schema.Computed, func(e table.Expression) string { return e.SQL })...), ", "))
 	for _, column := range schema.Columns {
-		t, name := parseType(column.Type), quoteName(column.Name)
-		if strings.HasPrefix(t.name, "AggregateFunction(") {
-			// A state's memory is not counted, only the pointer to it.
-			counted = append(counted, "8")
-			continue
+		t, name := parseType(column.Type), QuoteName(column.Name)
+		value := zeroOf(column.Type)
+		if !t.isFixedWidth() || slices.Contains(inputs, column.Name) {
+			value = cast(quoteMembers(s.valueOf(schema, column), schema.Columns), t)
 		}
-		columns = append(columns, cast(quoteMembers(s.valueOf(schema, column), schema.Columns), t)+" AS "+name)
+		columns = append(columns, value+" AS "+name)
 		if column.DefaultKind != "ALIAS" && column.DefaultKind != "EPHEMERAL" {
 			count(name, t)
 		}
@@ -197,7 +203,7 @@ func (s *source) valueOf(schema *table.Schema, column table.Column) string {
 	if nested, _, found := strings.Cut(column.Name, "."); found && strings.HasPrefix(column.Type, "Array(") {
 		for _, other := range schema.Columns {
 			if _, ok := s.values[other.Name]; ok && strings.HasPrefix(other.Name, nested+".") && strings.HasPrefix(other.Type, "Array(") {
-				return "arrayResize(" + zeroOf(column.Type) + ", length(" + quoteName(other.Name) + "))"
+				return "arrayResize(" + zeroOf(column.Type) + ", length(" + QuoteName(other.Name) + "))"
 			}
 		}
 	}
@@ -221,7 +227,7 @@ func dictionaryCorrection(d dictionary) string {
 func quoteMembers(sql string, columns []table.Column) string {
 	return token.ReplaceAllStringFunc(sql, func(word string) string {
 		if _, isColumn := findColumn(columns, word); isColumn && strings.Contains(word, ".") {
-			return quoteName(word)
+			return QuoteName(word)
 		}
 		return word
 	})

@@ -62,6 +62,8 @@ func TestMeasureEqualsTheSizeInThePartLog(t *testing.T) {
 		objects(`{"s":"S~","m":{"key~":"value#"},"n.a":[1,2],"n.b":["#","b"]}`))
 	check("j JSON, typed JSON(a UInt8, b String), path String MATERIALIZED toString(j.k1)", "tuple()",
 		objects(`{"j":{"k~":#,"deep":{"s":"v#"}},"typed":{"a":1,"b":"#","c":[1,2]}}`, `{"j":{"other":[1,2]}}`))
+	check("t Time, b BFloat16, e Array(BFloat16), n UInt8, s String MATERIALIZED repeat('x', n), m Map(UUID, Enum8('a' = 1))", "tuple()",
+		objects(`{"t":"10:00:00","b":1.5,"e":[1.5,#],"n":~,"m":{"61f0c404-5cb3-11e7-907b-a6006ad3dba0":"a"}}`))
 	check("v Variant(String, UInt64, Array(UInt8)), d Dynamic, s SimpleAggregateFunction(max, String)", "tuple()",
 		objects(`{"v":"s#","d":"s#","s":"#"}`, `{"v":#,"d":#}`, `{}`))
 	check("s String, e String EPHEMERAL, d String DEFAULT repeat(e, 3), n Nested(a UInt8, b String), omitted Array(String)", "tuple()",

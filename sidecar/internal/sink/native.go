@@ -16,7 +16,8 @@ const (
 
 // nativeTransport keeps connections that speak ClickHouse's TCP protocol.
 type nativeTransport struct {
-	dialer *dialer
+	dialer      *dialer
+	idleTimeout time.Duration
 
 	mu     sync.Mutex
 	idle   map[string][]*idleConn
@@ -29,7 +30,7 @@ type idleConn struct {
 }
 
 func newNativeTransport(d *dialer) *nativeTransport {
-	return &nativeTransport{dialer: d, idle: map[string][]*idleConn{}}
+	return &nativeTransport{dialer: d, idleTimeout: idleTimeout, idle: map[string][]*idleConn{}}
 }
 
 func (t *nativeTransport) send(ctx context.Context, address string, r *request) (answer reply, err error) {
@@ -99,7 +100,7 @@ func (t *nativeTransport) keep(address string, conn *nativeConn) {
 		return
 	}
 	entry := &idleConn{conn: conn}
-	entry.reaper = time.AfterFunc(idleTimeout, func() {
+	entry.reaper = time.AfterFunc(t.idleTimeout, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if at := slices.Index(t.idle[address], entry); at >= 0 {

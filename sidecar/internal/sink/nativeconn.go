@@ -121,7 +121,7 @@ func (c *nativeConn) use(database string, r *request) error {
 		return nil
 	}
 	c.inDatabase = true
-	return c.run(&request{sql: "USE " + quoteName(database)}, &reply{})
+	return c.run(&request{sql: "USE " + QuoteName(database)}, &reply{})
 }
 
 func (c *nativeConn) run(r *request, answer *reply) error {

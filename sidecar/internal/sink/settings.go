@@ -52,9 +52,6 @@ var pins = []pin{
 	{"insert_distributed_one_random_shard", "0", harmRetry},
 	{"replace_running_query", "0", harmRetry},
 
-	// Otherwise each partition's part is committed before the sort key of the next is computed, which can fail.
-	{"max_insert_delayed_streams_for_parallel_write", unlimitedRows, "a refused insert could leave some of its rows stored"},
-
 	{"input_format_parallel_parsing", "0", harmBlock},
 	{"use_strict_insert_block_limits", "0", harmBlock},
 	{"max_insert_block_size", unlimitedRows, harmBlock},

@@ -9,12 +9,14 @@ func quote(text, mark string) string {
 	return mark + strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), mark, `\`+mark) + mark
 }
 
-func quoteName(name string) string { return quote(name, "`") }
+// QuoteName returns a user's, column's or database's name as SQL.
+func QuoteName(name string) string { return quote(name, "`") }
+
 func quoteText(text string) string { return quote(text, "'") }
 
 // unquote returns the content of one quoted name or string, and any other text as it is.
 func unquote(text string) string {
-	if len(text) < 2 || !strings.Contains("`'\"", text[:1]) || skipQuoted(text, 0) != len(text) || text[0] != text[len(text)-1] {
+	if len(text) < 2 || !strings.ContainsAny(text[:1], "`'\"") || skipQuoted(text, 0) != len(text) || text[0] != text[len(text)-1] {
 		return text
 	}
 	var content strings.Builder
@@ -141,7 +143,7 @@ func (n tableName) in(database string) tableName {
 // String returns the name as SQL.
 func (n tableName) String() string {
 	if n.database == "" {
-		return quoteName(n.table)
+		return QuoteName(n.table)
 	}
-	return quoteName(n.database) + "." + quoteName(n.table)
+	return QuoteName(n.database) + "." + QuoteName(n.table)
 }

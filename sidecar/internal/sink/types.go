@@ -2,6 +2,7 @@ package sink
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -37,16 +38,29 @@ func parseType(text string) dataType {
 	return t
 }
 
-// plain spells the type without LowCardinality. With textKeys, maps have String keys, as in JSON.
-func (t dataType) plain(textKeys bool) string {
+var fixedWidth = regexp.MustCompile(`^(U?Int\d|B?Float|Decimal|Bool|Date|Time|UUID|IPv|Enum|FixedString|QBit)`)
+
+func (t dataType) isFixedWidth() bool {
+	if t.name == "Nullable" {
+		t = t.members[0]
+	}
+	return fixedWidth.MatchString(t.name)
+}
+
+// plain spells the type without LowCardinality. With forJSON, types that JSONExtract lacks give way to
+// ones that can be cast to them.
+func (t dataType) plain(forJSON bool) string {
+	if forJSON && t.name == "BFloat16" {
+		return "Float32"
+	}
 	if t.members == nil {
 		return t.name
 	}
-	members := mapped(t.members, func(m dataType) string { return strings.TrimSpace(m.label + " " + m.plain(textKeys)) })
+	members := mapped(t.members, func(m dataType) string { return strings.TrimSpace(m.label + " " + m.plain(forJSON)) })
 	if t.name == "LowCardinality" {
 		return members[0]
 	}
-	if t.name == "Map" && textKeys {
+	if t.name == "Map" && forJSON {
 		members[0] = "String"
 	}
 	return t.name + "(" + strings.Join(members, ", ") + ")"

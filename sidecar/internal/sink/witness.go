@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 )
@@ -30,6 +31,9 @@ func (c *Client) Witness(ctx context.Context, address, cluster string) (Witness,
 	if cluster != "" {
 		everywhere := "clusterAllReplicas(" + quoteText(cluster) + ", "
 		others, err := c.queryIfAllowed(ctx, address, uptime+everywhere+"system.one) SETTINGS skip_unavailable_shards = 0")
+		if isCut(ctx, err) {
+			return Witness{}, err
+		}
 		uptimes, events, result.Complete = append(uptimes, others...), everywhere+events+")", err == nil
 	}
 	for i, row := range uptimes {
@@ -41,11 +45,20 @@ func (c *Client) Witness(ctx context.Context, address, cluster string) (Witness,
 	if result.Complete {
 		row, err := oneRow(c.queryIfAllowed(ctx, address, "SELECT toString(sum(value)) FROM "+events+
 			" WHERE event IN ('InsertedCompactParts', 'InsertedWideParts') SETTINGS skip_unavailable_shards = 0"))
-		if err == nil {
+		if isCut(ctx, err) {
+			return Witness{}, err
+		} else if err == nil {
 			result.PartsWritten, _ = strconv.ParseInt(row[0], 10, 64)
 		}
 	}
 	return result, nil
+}
+
+// isCut tells a failure on the way to the server, which is worth another try, from a denial or from a
+// replica that is down or stalled.
+func isCut(ctx context.Context, err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Code == 0 && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded))
 }
 
 // queryIfAllowed remembers a denial for a while, as each one is an error in the server's log.
