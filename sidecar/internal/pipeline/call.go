@@ -61,6 +61,8 @@ type call struct {
 
 	route   *route.Route
 	handoff *batch.Handoff
+	// writtenBefore counts the rows that its key had when the call took it.
+	writtenBefore int
 }
 
 // readEarlyBody keeps a body that came with its call, if the waiting room has space for it.
@@ -275,6 +277,8 @@ func (c *call) errorHeader(cause *protocol.Error) *protocol.Header {
 		if err.Written = status.Written; status.Taken && err.Code.NotTaken() {
 			err.Code = protocol.UnknownOutcome
 			err.Message += "; some rows of this key are or may be written, so ask again with the same key"
+		} else if status.Doubt && !err.Code.Retryable() {
+			err.Message += "; an attempt that ClickHouse left open may have written more of its rows"
 		}
 	}
 	return &protocol.Header{Type: protocol.TypeError, ID: c.ID, Error: &err}

@@ -35,7 +35,7 @@ func (c *call) insert() error {
 	defer l.mu.Unlock()
 	defer l.advance()
 	if len(missing) == 0 {
-		c.end(c.receipt(true))
+		c.end(c.receipt())
 		return nil
 	}
 	c.stopWorking()
@@ -66,13 +66,14 @@ func (c *call) claim() (layout *jsonlines.Layout, claimed bool, err error) {
 		return nil, false, err
 	default:
 		c.handoff = &batch.Handoff{Caller: c, Claim: claim, Deadline: c.deadline, DedupToken: c.DedupToken, SkipBadRows: c.SkipBadRows}
-		if !claim.Status().Complete {
+		status := claim.Status()
+		if c.writtenBefore = status.Written; !status.Complete {
 			if c.Type == protocol.TypeInsertRows {
 				layout = l.layoutFor(c)
 			}
 			return layout, true, nil
 		}
-		c.end(c.receipt(true))
+		c.end(c.receipt())
 	}
 	l.advance()
 	return nil, false, nil
@@ -86,7 +87,8 @@ func (c *call) unpark(digest uint64) {
 		return
 	}
 	if status := c.lane.Ledger.Status(c.key, c.firstSent); status.Complete && status.Digest == digest {
-		c.end(c.receipt(true))
+		c.writtenBefore = status.Written
+		c.end(c.receipt())
 	} else {
 		c.enqueue(true)
 	}
@@ -111,11 +113,12 @@ func (c *call) toLines(layout *jsonlines.Layout) ([]segment.Segment, error) {
 	return []segment.Segment{lines}, err
 }
 
-// receipt reports the key's rows. repeat means that this call found none left to write.
-func (c *call) receipt(repeat bool) *protocol.Header {
+// receipt reports the key's rows. A client's own resend is no duplicate to its caller.
+func (c *call) receipt() *protocol.Header {
 	status := c.lane.Ledger.Status(c.key, c.firstSent)
-	receipt := &protocol.Receipt{
-		Rows: status.Written, Duplicate: repeat && status.Earlier && status.Written > 0, MaybeDuplicated: status.Doubt && status.Written > 0,
+	receipt := &protocol.Receipt{Rows: status.Written}
+	if status.Written > 0 {
+		receipt.Duplicate, receipt.MaybeDuplicated = status.Earlier && status.Written == c.writtenBefore, status.Doubt
 	}
 	if c.handoff != nil {
 		receipt.Rejected, receipt.Duplicate = c.handoff.Rejected, receipt.Duplicate || c.handoff.Duplicate
@@ -139,7 +142,7 @@ func (c *call) Settled() {
 	defer c.lane.mu.Unlock()
 	switch h := c.handoff; {
 	case h.Err == nil:
-		c.end(c.receipt(false))
+		c.end(c.receipt())
 	case h.Stale && c.Type == protocol.TypeInsert && !c.remapped && !c.answered:
 		// The table was altered or dropped under these rows, so they are mapped again to what it is now.
 		c.remapped = true
