@@ -145,7 +145,7 @@ func TestOneBadRowFailsOneCall(t *testing.T) {
 				if i != 77 {
 					v.want(t, 5)
 				} else if fault := v.wantError(t, outrigger.Rejected); fault.Written != 0 || strings.Contains(fault.Message, "secret") || (table != "computed" && fault.Row != 4) {
-					t.Errorf("%s: %+v", table, *fault)
+					t.Errorf("%s: %+v", table, fault)
 				}
 			}
 			wantOnce(t, db, table, "n", 199*5)

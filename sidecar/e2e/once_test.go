@@ -150,7 +150,7 @@ func TestAViewThatRefusesRowsEndsInAnErrorThatSaysWhatWasWritten(t *testing.T) {
 		s := serve(t, url)
 		keyed := outrigger.RowsOptions{Key: "k"}
 		if fault := s.rows("numbers", numbers(0, 10), keyed).wantError(t, outrigger.Rejected, "view"); fault.Written != 10 {
-			t.Fatalf("%+v", *fault)
+			t.Fatalf("%+v", fault)
 		}
 		if v := s.rows("numbers", numbers(0, 10), keyed); !v.Duplicate {
 			t.Fatalf("%+v", v)

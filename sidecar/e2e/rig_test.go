@@ -115,10 +115,10 @@ func (s *sidecar) run(command *exec.Cmd) {
 	}
 }
 
-func (s *sidecar) restart(args ...string) {
+func (s *sidecar) restart() {
 	s.t.Helper()
 	s.process.Kill()
-	s.start(args...)
+	s.start()
 }
 
 func (s *sidecar) writeConfig(text string) string {
@@ -168,13 +168,13 @@ func (v verdict) want(t *testing.T, rows int) {
 	}
 }
 
-func (v verdict) wantError(t *testing.T, code outrigger.Code, words ...string) *outrigger.Error {
+func (v verdict) wantError(t *testing.T, code outrigger.Code, words ...string) outrigger.Error {
 	t.Helper()
 	fault, _ := errors.AsType[*outrigger.Error](v.err)
 	if fault == nil || fault.Code != code || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(fault.Message, word) }) {
 		t.Fatalf("got %+v and error %v (%s), want %s with %q", v.Receipt, v.err, outrigger.CodeOf(v.err), code, words)
 	}
-	return fault
+	return *fault
 }
 
 const (

@@ -53,7 +53,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	defer listener.Close() //nolint:errcheck // for a failed start; the server closes it otherwise
+	defer listener.Close() // for a failed start; the server closes it otherwise
 	var metricsListener net.Listener
 	if settings.Metrics != "" {
 		if metricsListener, err = new(net.ListenConfig).Listen(ctx, "tcp", settings.Metrics); err != nil {
@@ -86,7 +86,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	if metricsListener != nil {
 		web := &http.Server{Handler: recorder.Handler(settings.Profiling), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
 		go web.Serve(metricsListener) //nolint:errcheck // it ends when it is closed
-		defer web.Close()             //nolint:errcheck // nothing is left to do about it
+		defer web.Close()
 		log.Info("serving metrics", "address", metricsListener.Addr().String())
 	}
 	log.Info("serving", "socket", settings.Socket, "release", options.Release, "threads", sizing.Threads,

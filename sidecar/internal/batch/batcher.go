@@ -37,7 +37,7 @@ const leastCredit = 8 << 20
 // An Outlet is where a tenant's batches go.
 type Outlet struct {
 	// Context ends when the process must stop, and Shipping counts the goroutines that heed it.
-	Context     context.Context //nolint:containedctx // batches outlive the calls that filled them
+	Context     context.Context
 	Shipping    *sync.WaitGroup
 	Destination ledger.Destination
 	Client      *sink.Client

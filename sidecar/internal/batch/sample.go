@@ -66,7 +66,7 @@ func (ps pieces) sample(rows, count int) pieces {
 	sample, passed := make(pieces, count), 0
 	for i := range sample {
 		from, to := i*rows/count, (i+1)*rows/count
-		row := from + rand.N(to-from) //nolint:gosec // a sample
+		row := from + rand.N(to-from)
 		for row >= passed+ps[0].rows() {
 			passed, ps = passed+ps[0].rows(), ps[1:]
 		}

@@ -59,11 +59,12 @@ func (t *Table) bounds() bounds {
 		ceiling = min(ceiling, t.Batching.TargetBytes)
 	}
 	b := bounds{bytes: min(schema.WideBytes, ceiling), fewBytes: min(max(schema.WideBytes, usualWideBytes), ceiling)}
-	if schema.WideRows > 1 {
+	switch {
+	case schema.WideRows > 1:
 		b.fewRows = schema.WideRows - 1
-	} else if schema.WideBytes == 0 {
+	case schema.WideBytes == 0:
 		b.bytes = b.fewBytes
-	} else {
+	default:
 		b.fewBytes = b.bytes
 	}
 	return b

@@ -78,7 +78,7 @@ func (c *Courier) Deliver(ctx context.Context, job Job) Outcome {
 		if final || ctx.Err() != nil {
 			return outcome
 		}
-		wait := pause/2 + rand.N(pause/2) //nolint:gosec // jitter
+		wait := pause/2 + rand.N(pause/2)
 		next := time.Now().Add(wait)
 		if goOn := job.Setback(outcome.Err, outcome.Doubt, next); (!goOn && !outcome.Doubt) || next.Sub(trip.began) > c.retryFor {
 			return outcome

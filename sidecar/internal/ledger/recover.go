@@ -92,15 +92,15 @@ func (b *Batch) read() error {
 	}
 	b.Frozen.Body.Data = io.NewSectionReader(b.file, bodyOffset, bodyBytes)
 	b.Attempt = Attempt{Token: b.Frozen.Token}
-	for {
-		// A torn attempt was never made, and the next one overwrites it.
+	for err == nil {
 		var attempt Attempt
-		if rest, err = nextRecord(rest, &attempt); err != nil {
-			b.grow(info.Size() - int64(len(rest)))
-			return nil
+		if rest, err = nextRecord(rest, &attempt); err == nil {
+			b.Attempt = attempt
 		}
-		b.Attempt = attempt
 	}
+	// A torn attempt was never made, and the next one overwrites it.
+	b.grow(info.Size() - int64(len(rest)))
+	return nil
 }
 
 // adopt makes the batch an owner of its keys, and reports whether the log lacks any of its rows.

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"unsafe"
 )
@@ -64,8 +65,8 @@ func (a *Account) Grow(buffer []byte, more int) ([]byte, error) {
 func (a *Account) Free(buffer []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for i := len(a.buffers) - 1; i >= 0; i-- {
-		if held := a.buffers[i]; unsafe.SliceData(held) == unsafe.SliceData(buffer) {
+	for i, held := range slices.Backward(a.buffers) {
+		if unsafe.SliceData(held) == unsafe.SliceData(buffer) {
 			last := len(a.buffers) - 1
 			a.buffers[i], a.buffers[last] = a.buffers[last], nil
 			a.buffers = a.buffers[:last]

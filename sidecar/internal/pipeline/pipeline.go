@@ -45,7 +45,7 @@ type Pipeline struct {
 	// Small payloads have workers of their own, so that they pass a large one.
 	smallWork, largeWork *workers
 
-	ctx        context.Context //nolint:containedctx // batches outlive the calls that filled them
+	ctx        context.Context
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
 

@@ -26,7 +26,7 @@ func Listen(path string) (net.Listener, error) {
 	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
 		return nil, fmt.Errorf("the socket path %s has %d bytes, and the system allows %d (--socket)", path, len(path), limit)
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil { //nolint:gosec // the socket's own mode guards it
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, fmt.Errorf("create the socket's directory (--socket): %w", err)
 	}
 	if err := removeStale(path); err != nil {
@@ -35,7 +35,7 @@ func Listen(path string) (net.Listener, error) {
 	// With a umask, the socket is never open to others, not even for a moment.
 	umask := syscall.Umask(0o777 &^ socketMode)
 	defer syscall.Umask(umask)
-	return net.Listen("unix", path) //nolint:noctx // binding does not block
+	return net.Listen("unix", path)
 }
 
 func removeStale(path string) error {
@@ -48,7 +48,7 @@ func removeStale(path string) error {
 	if info.Mode().Type() != fs.ModeSocket {
 		return fmt.Errorf("%s exists and is not a socket; remove it or choose another --socket", path)
 	}
-	conn, err := net.DialTimeout("unix", path, time.Second) //nolint:noctx // start-up has no context to give
+	conn, err := net.DialTimeout("unix", path, time.Second)
 	if err == nil {
 		err = errors.Join(errors.New("another process is listening on it"), conn.Close())
 	}
