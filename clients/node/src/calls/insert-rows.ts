@@ -1,0 +1,190 @@
+import { flag, optional, refuseUnknown, text, textList, textMap } from "../arguments";
+import type { Header } from "../link/frames";
+import type { Failure, Handoff } from "../link/handoff";
+import { countLines, LineSource } from "../rows/line-source";
+import { ObjectSource } from "../rows/object-source";
+import { type Piece, RowError, type Source } from "../rows/source";
+import { inTurn } from "../turns";
+import type { InsertRowsOptions, Receipt, Rejection, Rows } from "../types";
+import { CALL_OPTIONS } from "./call";
+import type { Context } from "./context";
+import { receiptOf, Write } from "./write";
+
+const INSERT_ROWS_OPTIONS = [...CALL_OPTIONS, "key", "tenant", "columns", "settings", "dedupToken", "skipBadRows"];
+
+/** Pieces that may wait for room in the sidecar. The input is read no further ahead than this. */
+const MAX_UNACCEPTED = 4;
+
+/** `insertRows`: rows of any number, read and handed over a piece at a time. */
+export class InsertRowsCall extends Write {
+  readonly #table: string;
+  readonly #options: InsertRowsOptions;
+  readonly #source: Source;
+  /** A `timeout` of the call's own bounds all of it. The client's bounds each piece and each pause of the input. */
+  readonly #deadline: number | undefined;
+  /** By piece: the number of its rows, and those among them that were left out. */
+  readonly #rowCounts: number[] = [];
+  readonly #rejections: Rejection[][] = [];
+  #reading = false;
+  #stallTimer: NodeJS.Timeout | undefined;
+
+  constructor(context: Context, table: string, rows: Rows, options: InsertRowsOptions) {
+    refuseUnknown("insertRows", options, INSERT_ROWS_OPTIONS);
+    const header: Header = {
+      type: "insertRows",
+      table: text("table", table),
+      tenant: optional("tenant", options.tenant, text),
+      columns: optional("columns", options.columns, textList),
+      settings: optional("settings", options.settings, textMap),
+      dedupToken: optional("dedupToken", options.dedupToken, text),
+      skipBadRows: optional("skipBadRows", options.skipBadRows, flag),
+    };
+    super(context, header, options);
+    this.#table = table;
+    this.#options = options;
+    this.#deadline = typeof options.timeout === "number" ? performance.now() + this.timeout : undefined;
+    const uncut = header.dedupToken !== undefined;
+    this.#source = ArrayBuffer.isView(rows)
+      ? new LineSource(rows, uncut)
+      : new ObjectSource(rows, {
+          uncut,
+          limits: context.link,
+          skipBadRows: header.skipBadRows === true,
+          keepPulled: context.settings.fallback.insertRows !== undefined,
+        });
+  }
+
+  protected proceed(): void {
+    if (this.pieces === 1) this.#source.commit();
+    if (!this.#wantsPiece()) return;
+    this.#reading = true;
+    // A short input is taken at once, so that its caller may change it as soon as the call returns.
+    if (this.pieces === 0) this.#read();
+    else inTurn(this.#read);
+  }
+
+  protected override canReplay(): boolean {
+    return super.canReplay() && this.#source.replayable;
+  }
+
+  protected override onReceipt({ header, body }: Handoff, receipt: Partial<Receipt>): void {
+    const piece = header.piece ?? 0;
+    const rejected = receipt.rejected ?? [];
+    if (rejected.length > 0) this.#rejections[piece] = rejected;
+    // A duplicate's receipt need not list again what was left out.
+    this.#rowCounts[piece] = receipt.duplicate ? countLines(body) : (receipt.rows ?? 0) + rejected.length;
+    if (!this.complete) this.#source.recycle(body);
+  }
+
+  protected override conclude(failure: Failure | undefined, failedPiece: number): Failure | undefined {
+    clearTimeout(this.#stallTimer);
+    if (failure) {
+      this.#source.close();
+      return failure.row && failedPiece < this.pieces ? this.#rebase(failure, failure.row, failedPiece) : failure;
+    }
+    const { skipped } = this.#source;
+    const toInput = inputIndexes(skipped);
+    const rejected = [...skipped];
+    let first = 0;
+    this.#rowCounts.forEach((count, piece) => {
+      for (const { index = 0, message } of this.#rejections[piece]?.sort(byIndex) ?? []) {
+        rejected.push({ index: toInput(first + index), message });
+      }
+      first += count;
+    });
+    this.total.rejected = rejected.sort(byIndex);
+    return undefined;
+  }
+
+  protected async runFallback(): Promise<Receipt> {
+    clearTimeout(this.#stallTimer);
+    const rows = this.#source.replay();
+    const result = await this.context.settings.fallback.insertRows?.(this.#table, rows, this.#options);
+    if (typeof (result as Partial<Receipt> | undefined)?.rows === "number") return receiptOf(result, 0);
+    return receiptOf(result, this.#source.count());
+  }
+
+  #rebase(failure: Failure, rowInPiece: number, piece: number): Failure {
+    const before = this.#rowCounts.slice(0, piece).reduce((sum, count) => sum + count, 0);
+    const row = inputIndexes(this.#source.skipped)(before + rowInPiece - 1) + 1;
+    const mention = new RegExp(`\\brow ${rowInPiece}\\b`);
+    const message = mention.test(failure.message)
+      ? failure.message.replace(mention, `row ${row}`)
+      : `row ${row}: ${failure.message}`;
+    return { ...failure, row, message };
+  }
+
+  /** The first piece goes alone: if it is refused, no other has been written. */
+  #wantsPiece(): boolean {
+    return !this.complete && !this.#reading && this.unaccepted < (this.pieces > 1 ? MAX_UNACCEPTED : 1);
+  }
+
+  /** Reads one slice of the input, and returns whether that goes on after it returns. */
+  readonly #read = (): boolean => {
+    if (this.complete) return false;
+    try {
+      const piece = this.inScope(() => this.#source.read());
+      if (!(piece instanceof Promise)) {
+        this.#onSlice(piece);
+        return false;
+      }
+      this.#watchForStall();
+      piece.then(
+        (slice) => this.#onSlice(slice),
+        (error) => this.#onBadInput(error),
+      );
+    } catch (error) {
+      this.#onBadInput(error);
+    }
+    return true;
+  };
+
+  #onSlice(piece: Piece | undefined): void {
+    clearTimeout(this.#stallTimer);
+    if (this.complete) return;
+    const now = performance.now();
+    if ((this.pieces > 0 || !piece) && now > (this.#deadline ?? now)) {
+      this.giveUp({ code: "timeout", message: "the call's timeout passed before all its rows were read" });
+      return;
+    }
+    if (piece) this.hand(piece.body, piece.last, this.#deadline ?? now + this.timeout);
+    this.#reading = false;
+    if (!this.#wantsPiece()) return;
+    this.#reading = true;
+    inTurn(this.#read);
+  }
+
+  #onBadInput(error: unknown): void {
+    if (this.complete) return;
+    if (error instanceof RowError) {
+      this.giveUp({ code: error.code, message: error.message, row: error.row, cause: error.cause });
+    } else {
+      const message = `reading the rows failed: ${error instanceof Error ? error.message : String(error)}`;
+      this.giveUp({ code: "bad_payload", message, cause: error });
+    }
+  }
+
+  #watchForStall(): void {
+    const before = this.#source.count();
+    this.#stallTimer = setTimeout(
+      () => {
+        if (this.#deadline === undefined && this.#source.count() > before) this.#watchForStall();
+        else this.stop({ code: "timeout", message: "the call timed out waiting for its next row" });
+      },
+      this.#deadline === undefined ? this.timeout : Math.max(1, this.#deadline - performance.now()),
+    );
+  }
+}
+
+function byIndex(a: Rejection, b: Rejection): number {
+  return a.index - b.index;
+}
+
+/** Returns a function from rising indexes among the rows sent to indexes in the input, which has the skipped rows too. */
+function inputIndexes(skipped: readonly Rejection[]): (sent: number) => number {
+  let passed = 0;
+  return (sent) => {
+    while (passed < skipped.length && skipped[passed].index <= sent + passed) passed++;
+    return sent + passed;
+  };
+}
