@@ -97,7 +97,7 @@ func (c *Client) nextID() uint32 {
 
 // mayDivert reports whether the call has a fallback and no sidecar can have taken its key.
 func (c *Client) mayDivert(call *call) bool {
-	return call.mayFallBack && call.firstSent.IsZero() && !c.doubtful.has(call.header.Key)
+	return call.mayFallBack && call.firstSent.IsZero() && !c.taken.has(call.header.Key)
 }
 
 func (c *Client) divert(call *call, why *Error) {

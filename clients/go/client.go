@@ -77,8 +77,9 @@ type Client struct {
 	// outOfReach is true between a failed attempt to connect and the next one.
 	outOfReach bool
 	breaker    breaker
-	doubtful   keySet
-	closing    bool
+	// taken holds the keys that a sidecar may have, which therefore get no fallback.
+	taken   keySet
+	closing bool
 }
 
 // New returns a Client. It reads OUTRIGGER_DISABLED now, and connects at the first call.

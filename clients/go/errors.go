@@ -3,6 +3,8 @@ package outrigger
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"outrigger/protocol"
 )
@@ -41,7 +43,12 @@ type Error struct {
 	cause error
 }
 
-func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+func (e *Error) Error() string {
+	if row := fmt.Sprint("row ", e.Row); e.Row > 0 && !strings.Contains(e.Message, row) {
+		return fmt.Sprintf("%s: %s: %s", e.Code, row, e.Message)
+	}
+	return fmt.Sprintf("%s: %s", e.Code, e.Message)
+}
 
 // Unwrap returns the error of the system, context or reader that caused the failure, if any.
 func (e *Error) Unwrap() error { return e.cause }

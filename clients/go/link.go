@@ -120,6 +120,9 @@ func (c *Client) receive(l *link, reply *protocol.Header) bool {
 		call.accept()
 	case protocol.TypeResult:
 		call.receipt, call.stats = reply.Receipt, reply.Stats
+		if call.mayFallBack && !call.pending.ownKey {
+			c.taken.add(call.header.Key) // a redelivery during an outage must not write the rows again
+		}
 		c.settle(call, nil)
 	case protocol.TypeError:
 		err := fromSidecar(reply.Error)
@@ -217,6 +220,9 @@ func (c *Client) appendCall(out []byte, l *link, call *call, now time.Time) []by
 	}
 	if call.firstSent.IsZero() {
 		call.firstSent = now
+	}
+	if call.mayFallBack && c.breaker.isOpen() && !call.isProbe {
+		c.taken.add(header.Key) // it was queued before the breaker opened, and a repeat would now go around it
 	}
 	l.inFlight[header.ID] = true
 	return append(out, body...)

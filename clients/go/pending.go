@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"outrigger/protocol"
 )
@@ -48,7 +49,7 @@ func (p *Pending) Wait(ctx context.Context) (Receipt, error) {
 	if !isClosed(p.done) {
 		p.client.mu.Lock()
 		defer p.client.mu.Unlock()
-		p.client.doubtful.add(p.key)
+		p.client.taken.add(p.key)
 		err := interrupted(ctx).inDoubt("the sidecar may still write the rows")
 		err.Key, err.Written = p.key, p.receipt.Rows
 		return Receipt{}, err
@@ -91,7 +92,7 @@ func (p *Pending) collect(piece *call) {
 	failure := *piece.err
 	if failure.Row > 0 && piece.firstRow > 0 {
 		failure.Row += piece.firstRow
-		failure.Message = fmt.Sprintf("row %d, in the piece that follows row %d: %s", failure.Row, piece.firstRow, failure.Message)
+		failure.Message = strings.Replace(failure.Message, fmt.Sprint("row ", piece.err.Row), fmt.Sprint("row ", failure.Row), 1)
 	}
 	p.failure, p.failedPiece = &failure, piece.header.Piece
 }
@@ -106,7 +107,7 @@ func (p *Pending) release() {
 	if p.failure != nil {
 		if p.receipt.Rows > 0 || p.undecided {
 			p.failure = p.failure.inDoubt("other rows of the call were handed over")
-			p.client.doubtful.add(p.key)
+			p.client.taken.add(p.key)
 		}
 		p.failure.Key, p.failure.Written = p.key, p.receipt.Rows
 	}

@@ -84,10 +84,10 @@ func (b *breaker) heal() bool {
 	return wasOpen
 }
 
-// maxDoubtfulKeys matches the sidecar's default max-keys.
-const maxDoubtfulKeys = 100_000
+// maxTakenKeys matches the sidecar's default max-keys.
+const maxTakenKeys = 100_000
 
-// A keySet remembers at least the last maxDoubtfulKeys keys, as hashes. A collision only denies a
+// A keySet remembers at least the last maxTakenKeys keys, as hashes. A collision only denies a
 // call its fallback.
 type keySet struct {
 	seed          maphash.Seed
@@ -98,7 +98,7 @@ func (s *keySet) add(key string) {
 	if s.recent == nil {
 		s.seed = maphash.MakeSeed()
 	}
-	if s.recent == nil || len(s.recent) >= maxDoubtfulKeys {
+	if s.recent == nil || len(s.recent) >= maxTakenKeys {
 		s.recent, s.older = map[uint64]bool{}, s.recent
 	}
 	s.recent[maphash.String(s.seed, key)] = true

@@ -39,7 +39,7 @@ sidecar and no ClickHouse. Into a pipe it prints one line for each request.
 ` + inputHelp,
 		Example: `  outrigger decode traces.pb
   outrigger decode --rows logs.json.gz | jq -r '.otel_logs[].Body'
-  outrigger decode --rows --config outrigger.yaml --constant projectId=7 spans.pb`,
+  outrigger decode --rows --config outrigger.yaml --constant project=7 spans.pb`,
 		Args: cobra.ArbitraryArgs,
 	}
 	d := &decoder{plans: map[protocol.Signal]*mapping.Plan{}}

@@ -176,7 +176,9 @@ func (s *sender) report(ctx context.Context, files int) error {
 	var file, total tally
 	for o := range s.outcomes {
 		if o.pending == nil && o.err == nil {
-			s.progress.printf(os.Stdout, "%s: %s\n", locate(o.name, ""), file)
+			if file != (tally{failures: 1}) { // else its error has said it all
+				s.progress.printf(os.Stdout, "%s: %s\n", locate(o.name, ""), file)
+			}
 			file = tally{}
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 	outrigger "outrigger/clients/go"
 )
 
-var errHalted = errors.New("not sent to its end, because of an earlier failure")
+var errHalted = errors.New("not sent, or not all of it, because of an earlier failure")
 
 // A tally sums up receipts and failures.
 type tally struct {

@@ -17,8 +17,8 @@ const (
 	// rateWindow spans two of the default batch waits; a shorter one would show rates that jump to 0.
 	rateWindow = 10 * time.Second
 	// figures lays out what follows a table's name.
-	figures      = " %6s %5s %7s %4s %7s %4s %5s %6s"
-	figuresWidth = 52
+	figures      = " %6s %4s %7s %4s %7s %4s %5s %5s"
+	figuresWidth = 50
 	minNameWidth = 12
 )
 
@@ -57,10 +57,10 @@ func (v view) lines(width, height int) []string {
 	if now.Threads == 0 {
 		threads = "SWITCHED OFF"
 	}
-	rates := map[string]int64{}
+	work := map[string]int64{}
 	for call, calls := range now.Calls {
 		if call != string(protocol.TypeStats) && call != string(protocol.TypePing) {
-			rates[call] = calls
+			work[call] = calls
 		}
 	}
 	total := func(name string, n int64) string { return name + " " + brief(float64(n)) }
@@ -71,7 +71,7 @@ func (v view) lines(width, height int) []string {
 			fmt.Sprintf("CPU      %.0f%%", v.perSecond(v.before.CPUMicros, now.CPUMicros)/1e4),
 			fmt.Sprintf("Memory   %s held of a budget of %s; %s resident", size(now.MemoryBytes), size(now.MemoryBudgetBytes), size(now.ResidentBytes)),
 		},
-		listing("Calls/s", rates, width, func(call string, n int64) string { return call + " " + brief(v.perSecond(v.before.Calls[call], n)) }),
+		listing("Calls/s", work, width, func(call string, n int64) string { return call + " " + brief(v.perSecond(v.before.Calls[call], n)) }),
 		listing("Errors", now.Errors, width, total),
 		listing("Skipped", now.Skipped, width, total),
 		[]string{""},
@@ -131,7 +131,7 @@ func (v view) tableLines(width, room int) []string {
 	if width > 0 {
 		nameWidth = max(min(nameWidth, width-figuresWidth), minNameWidth)
 	}
-	lines := []string{fmt.Sprintf("%-*s"+figures, nameWidth, "TABLE", "ROWS/S", "ROWS", "INSERTS", "FILL", "COMPACT", "WIDE", "RETRY", "ERRORS")}
+	lines := []string{fmt.Sprintf("%-*s"+figures, nameWidth, "TABLE", "ROWS/S", "ROWS", "INSERTS", "FILL", "COMPACT", "WIDE", "RETRY", "FAILS")}
 	count := func(n int64) string { return brief(float64(n)) }
 	for _, t := range tables {
 		compact, wide := count(t.CompactParts), count(t.WideParts)

@@ -136,21 +136,22 @@ func parseBatchBytes(text string) (int, error) {
 // parseDuration reads Go's durations, and also days and units in words. A bare number is refused:
 // it could be seconds or milliseconds.
 func parseDuration(text string) (time.Duration, error) {
-	if duration, err := time.ParseDuration(strings.ReplaceAll(text, " ", "")); err == nil {
+	joined := regexp.MustCompile(`(\pL) +| +(\pL)`).ReplaceAllString(text, "$1$2")
+	if duration, err := time.ParseDuration(joined); err == nil {
 		return duration, nil
 	}
 	number, unit, ok := splitUnit(text)
 	var scale time.Duration
-	switch strings.TrimSuffix(unit, "s") {
-	case "msec", "millisecond":
+	switch unit { // not "m": Go has read that, and "M" may be months
+	case "ms", "msec", "millisecond", "milliseconds":
 		scale = time.Millisecond
-	case "sec", "second":
+	case "s", "sec", "secs", "second", "seconds":
 		scale = time.Second
-	case "min", "minute":
+	case "min", "mins", "minute", "minutes":
 		scale = time.Minute
-	case "h", "hr", "hour":
+	case "h", "hr", "hrs", "hour", "hours":
 		scale = time.Hour
-	case "d", "day":
+	case "d", "day", "days":
 		scale = 24 * time.Hour
 	}
 	if duration := number * float64(scale); ok && scale != 0 && duration < math.MaxInt64 {
