@@ -248,7 +248,7 @@ func TestCancellingBeforeAcceptance(t *testing.T) {
 
 	call, sent := cancelled()
 	peer.refuse(sent, protocol.Error{Code: Closed})
-	if failure := call.wantCode(t, Closed); !errors.Is(failure, context.Canceled) {
+	if failure := call.wantCode(t, Closed); !errors.Is(&failure, context.Canceled) {
 		t.Errorf("the cause is lost: %v", failure)
 	}
 

@@ -15,8 +15,8 @@ import (
 func ExampleFallback() {
 	ctx := context.Background()
 	oldInsert := func(_ context.Context, table string, lines []byte) (int, error) {
-		fmt.Printf("%s: %s", table, lines)
-		return bytes.Count(lines, []byte("\n")), nil
+		_, err := fmt.Printf("%s: %s", table, lines)
+		return bytes.Count(lines, []byte("\n")), err
 	}
 
 	options := outrigger.Options{Fallback: outrigger.Fallback{

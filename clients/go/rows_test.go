@@ -130,7 +130,7 @@ func TestRowsThatCannotBeRead(t *testing.T) {
 	if failure := s.insertRows(t.Context(), Values([][]float64{{1}, {math.NaN()}}), RowsOptions{}).wantCode(t, BadPayload); !strings.Contains(failure.Message, "row 2") {
 		t.Error(failure)
 	}
-	if failure := s.insertRows(t.Context(), Reader(iotest.ErrReader(io.ErrClosedPipe)), RowsOptions{}).wantCode(t, BadPayload); !errors.Is(failure, io.ErrClosedPipe) {
+	if failure := s.insertRows(t.Context(), Reader(iotest.ErrReader(io.ErrClosedPipe)), RowsOptions{}).wantCode(t, BadPayload); !errors.Is(&failure, io.ErrClosedPipe) {
 		t.Error(failure)
 	}
 }

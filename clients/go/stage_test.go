@@ -181,14 +181,14 @@ func (r *running) wantFallback(t *testing.T) {
 	r.wantRows(t, -1)
 }
 
-func (r *running) wantCode(t *testing.T, code Code) *Error {
+func (r *running) wantCode(t *testing.T, code Code) Error {
 	t.Helper()
 	await(t, r.ended)
 	failure, ok := errors.AsType[*Error](r.err)
 	if !ok || failure.Code != code {
 		t.Fatalf("got %+v and %v, want %s", r.receipt, r.err, code)
 	}
-	return failure
+	return *failure
 }
 
 func await[T any](t *testing.T, events chan T) T {

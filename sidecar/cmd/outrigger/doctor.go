@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/doctor"
 )
 
@@ -20,7 +21,7 @@ changes nothing, and exits with 1 if something is broken.`,
 	}
 	settings := addSettings(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		cfg, err := settings.load()
+		cfg, err := config.Load(settings) // a bad URL is one of the findings
 		if err == nil && !doctor.Run(command.Context(), cfg, os.Stdout) {
 			return errReported
 		}

@@ -26,7 +26,7 @@ or ClickHouse is down, and otherwise with 1. It is meant for probes.`,
 			return err
 		}
 		client := outrigger.New(outrigger.Options{Socket: socket, Timeout: *timeout})
-		defer client.Close(context.Background()) //nolint:errcheck // it has nothing to flush
+		defer client.Close(context.Background())
 		if err := client.Ping(command.Context()); err != nil {
 			return err
 		}

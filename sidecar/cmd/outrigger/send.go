@@ -91,7 +91,7 @@ They are OTLP requests or, with --table, JSON lines for that table.
 
 func (s *sender) run(ctx context.Context, names []string) error {
 	if err := s.client.Ping(ctx); err != nil {
-		return fmt.Errorf("%w\nStart it with 'outrigger serve', or name its socket with --socket.", err)
+		return fmt.Errorf("%w; start it with 'outrigger serve', or name its socket with --socket", err)
 	}
 	s.progress = startProgress(names)
 	s.outcomes = make(chan outcome, maxUnreported)
@@ -122,11 +122,15 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 	input, options := io.TeeReader(file, s.progress), s.fileOptions(name, s.maxPayloadBytes)
 
 	if s.table != "" {
-		lines, err := otlpfile.Open(input, options)
+		plain, err := otlpfile.Open(input, options)
 		if err != nil {
 			return err
 		}
-		defer lines.Close()
+		defer plain.Close()
+		var lines io.Reader = plain
+		if len(s.rows.Columns) == 0 {
+			lines = otlpfile.AsLines(plain)
+		}
 		s.rows.Tenant, s.rows.Key = s.tenant, s.keyFor(name, 0)
 		pending, err := s.client.InsertRows(ctx, s.table, outrigger.Reader(lines), s.rows)
 		s.handedOver(outcome{name, "", pending, err})

@@ -29,7 +29,7 @@ func TestASecondSignalHurriesTheShutdown(t *testing.T) {
 	s := newShell(t)
 	sidecar := s.serve("--grace", "1h")
 	client := outrigger.New(outrigger.Options{Socket: s.socket()})
-	defer client.Close(t.Context()) //nolint:errcheck // it has nothing to flush
+	defer client.Close(t.Context())
 	if err := client.Ping(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -52,7 +52,7 @@ ClickHouse reports COMPACT and WIDE parts over TCP only.`,
 			return err
 		}
 		client := outrigger.New(outrigger.Options{Socket: socket, Timeout: statsTimeout})
-		defer client.Close(context.Background()) //nolint:errcheck // it has nothing to flush
+		defer client.Close(context.Background())
 		if *count == 0 && isTerminal(os.Stdout) {
 			return watch(command.Context(), client, *interval)
 		}

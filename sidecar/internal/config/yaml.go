@@ -26,7 +26,7 @@ func readDocument(path string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return top, nil
 		case err != nil:
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, syntaxError(err, content)
 		case isNull(document.Content[0]):
 		case top != nil:
 			return nil, errorAt(&document, "a second document begins here; keep all settings in one")
@@ -34,6 +34,22 @@ func readDocument(path string) (*yaml.Node, error) {
 			top = document.Content[0]
 		}
 	}
+}
+
+// syntaxError adds the likely cause where that is hard to see, as in text copied from a web page.
+func syntaxError(err error, content []byte) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	for i, line := range strings.Split(string(content), "\n") {
+		switch {
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Errorf("%s; line %d is indented with a tab, and YAML needs spaces", message, i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Errorf("%s; line %d has a no-break space, and YAML needs plain ones", message, i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Errorf("%s; line %d is a Markdown fence", message, i+1)
+		}
+	}
+	return errors.New(message)
 }
 
 // errorAt returns an error that names the node's line.
