@@ -103,12 +103,17 @@ func watch(ctx context.Context, client *outrigger.Client, interval time.Duration
 	var past history
 	for ticks := time.Tick(interval); ; {
 		var lines []string
+		width, height := terminalSize(os.Stdout)
 		if stats, err := client.Stats(ctx); err != nil {
 			lines = []string{"Waiting for the sidecar. Press q to leave.", printable(err.Error())}
 		} else {
-			lines = past.add(stats).lines(terminalSize(os.Stdout))
+			lines = past.add(stats).lines(width, height)
 		}
-		fmt.Print(cursorHome, clearToLineEnd, strings.Join(lines, "\r\n"+clearToLineEnd), "\r\n", clearBelow)
+		var screen strings.Builder
+		for _, line := range lines[:min(len(lines), height-1)] {
+			fmt.Fprintf(&screen, "%s%.*s\r\n", clearToLineEnd, width, line)
+		}
+		fmt.Print(cursorHome, screen.String(), clearBelow)
 		select {
 		case <-ticks:
 		case <-resized:
