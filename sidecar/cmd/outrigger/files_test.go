@@ -42,7 +42,7 @@ func TestDecodePrintsTheSameRowsForEveryFormOfAFile(t *testing.T) {
 	s.run("decode", "--pretty", "traces.pb", "twice.jsonl").want(0, "{\n  \"resourceSpans\": [\n")
 	s.pipe(protobuf, "decode").want(1, "standard input: cannot tell the signal")
 	s.write("cut.jsonl", asJSON, asJSON[:len(asJSON)-1])
-	s.run("decode", "cut.jsonl").want(1, "cut.jsonl, line 2: ")
+	s.run("decode", "cut.jsonl").want(1, "cut.jsonl, request at line 2: ")
 }
 
 func TestSendLandsEachGoodRequestOnce(t *testing.T) {
@@ -55,7 +55,7 @@ func TestSendLandsEachGoodRequestOnce(t *testing.T) {
 	s.write("mixed.jsonl", spansJSON, []byte(`{"resourceLogs":7}`), logsJSON)
 
 	args := []string{"send", "--key", "backfill", "traces.pb.gz", "missing.pb", "mixed.jsonl"}
-	s.run(args...).want(1, "traces.pb.gz: 1,200 rows\n", "missing.pb: no such file", "mixed.jsonl, line 2: bad_payload", "mixed.jsonl: 12 rows, 1 error\n",
+	s.run(args...).want(1, "traces.pb.gz: 1,200 rows\n", "missing.pb: no such file", "mixed.jsonl, request at line 2: bad_payload", "mixed.jsonl: 12 rows, 1 error\n",
 		": 1,212 rows, 2 errors\n")
 	s.run(args...).want(1, "1,212 rows (1,212 of them by an earlier run)")
 	s.pipe(logsJSON, "send").want(0, "standard input: 5 rows\n")

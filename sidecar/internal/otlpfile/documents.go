@@ -17,7 +17,7 @@ func documents(stream io.Reader, maxBytes int) iter.Seq2[Request, error] {
 		scanner := bufio.NewScanner(stream)
 		scanner.Buffer(make([]byte, min(64<<10, maxBytes)), maxBytes)
 		scanner.Split(splitter.split)
-		place := func() string { return fmt.Sprint("line ", splitter.line) }
+		place := func() string { return fmt.Sprint("request at line ", splitter.line) }
 		for scanner.Scan() {
 			if !yield(Request{Body: bytes.Clone(scanner.Bytes()), JSON: true, Place: place()}, nil) {
 				return
@@ -41,8 +41,9 @@ type splitter struct {
 
 func (s *splitter) split(data []byte, atEOF bool) (advance int, document []byte, err error) {
 	if s.at == 0 {
-		// Files that were joined end to end have a byte order mark between requests.
-		rest := bytes.TrimLeft(data, " \t\r\n\ufeff")
+		// Files that were joined end to end have a byte order mark between requests, and an array
+		// of requests has its own punctuation.
+		rest := bytes.TrimLeft(data, " \t\r\n\ufeff[,]")
 		advance = len(data) - len(rest)
 		s.line += bytes.Count(data[:advance], []byte{'\n'})
 		if data = rest; len(data) == 0 || len(data) < len("\ufeff") && !atEOF {

@@ -25,7 +25,7 @@ type Request struct {
 	Signal protocol.Signal
 	Body   []byte
 	JSON   bool
-	// Place is where it begins, such as "line 7". It is empty for a file that is one protobuf request.
+	// Place is where it begins, such as "record 7". It is empty for a file that is one protobuf request.
 	Place string
 }
 
@@ -136,6 +136,12 @@ func signalOf(request Request, options Options) (protocol.Signal, error) {
 		if signals := signalsIn(text); len(signals) == 1 {
 			return signals[0], nil
 		}
+	}
+	if request.JSON {
+		if strings.Trim(string(request.Body), "{ \t\r\n}") == "" {
+			return protocol.Traces, nil // an empty request is the same for every signal
+		}
+		return "", errors.New("this is no OTLP/JSON request: it has no resourceSpans, resourceLogs, resourceMetrics or resourceProfiles")
 	}
 	return "", errors.New("cannot tell the signal from the file's name; add --signal traces, logs, metrics or profiles")
 }

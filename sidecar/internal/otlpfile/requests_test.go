@@ -38,7 +38,7 @@ func check(t *testing.T, options Options, content string, want ...string) {
 			if err != nil {
 				text = err.Error()
 			}
-			got = append(got, strings.TrimPrefix(request.Place+" "+text, " "))
+			got = append(got, strings.TrimPrefix(strings.TrimPrefix(request.Place, "request at ")+" "+text, " "))
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%s:\ngot  %.200q\nwant %.200q", options.Name, got, want)
@@ -66,6 +66,9 @@ func TestJSONLayouts(t *testing.T) {
 	both := []string{"line 1 traces json " + spans, "line 3 logs json " + logs}
 	check(t, Options{Name: "lines"}, spans+"\n\n"+logs+"\n", both...)
 	check(t, Options{Name: "joined on Windows"}, "\ufeff"+spans+"\r\n\r\n\ufeff"+logs, both...)
+	check(t, Options{Name: "array"}, "["+spans+",\n\n"+logs+"\n]\n", both...)
+	check(t, Options{Name: "keyless"}, `{ }{"id":1}`, "line 1 traces json { }",
+		"line 1 this is no OTLP/JSON request: it has no resourceSpans, resourceLogs, resourceMetrics or resourceProfiles")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(spans + "\n\n" + logs)
 	check(t, Options{Name: "UTF-16"}, wide, both...)
 
