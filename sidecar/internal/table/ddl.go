@@ -48,7 +48,10 @@ func (d definition) create(name string, ttl time.Duration) string {
 		if c.materialized != "" {
 			line += " MATERIALIZED " + c.materialized
 		}
-		lines = append(lines, line+" CODEC("+cmp.Or(c.codec, "ZSTD(3)")+")")
+		if c.typ != "UInt8" {
+			line += " CODEC(" + cmp.Or(c.codec, "ZSTD(3)") + ")"
+		}
+		lines = append(lines, line)
 	}
 	for _, x := range d.indexes {
 		lines = append(lines, fmt.Sprintf("INDEX %s %s TYPE %s", x.name, x.expression, x.method))

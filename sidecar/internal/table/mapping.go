@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/otlp"
 )
 
 // MetricTypes are the kinds of data point, in the order of their built-in tables.
-var MetricTypes = []string{"gauge", "sum", "histogram", "exponential_histogram", "summary"}
+var MetricTypes = otlp.MetricTypes
 
 // A Mapping says what fills the columns of one table. It makes a row of each span, log record, data
 // point or profile sample. Mappings can be compared with reflect.DeepEqual.

@@ -1,0 +1,317 @@
+package mapping
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"outrigger/sidecar/internal/column"
+	"outrigger/sidecar/internal/native"
+	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/scratch"
+)
+
+// A cell encodes one value of a simple type. The result lasts until the next value is made.
+type cell func(*worker, otlp.Value) []byte
+
+// A word encodes one value of a type that is at most 8 bytes wide.
+type word func(otlp.Value) uint64
+
+const outOfRange = "the value is out of the type's range"
+
+func (t *target) cell(typ *column.Type, kind otlp.Kind) cell {
+	if encode := t.word(typ, kind); encode != nil {
+		return func(w *worker, v otlp.Value) []byte {
+			return binary.LittleEndian.AppendUint64(w.cell[:0], encode(v))[:typ.Width]
+		}
+	}
+	switch typ.Class {
+	case column.String:
+		return func(w *worker, v otlp.Value) []byte { return w.reader.TextOf(v) }
+	case column.FixedString:
+		return func(w *worker, v otlp.Value) []byte {
+			text := w.reader.TextOf(v)
+			if len(text) > typ.Width {
+				t.reject("it has %d bytes", len(text))
+			}
+			w.text = append(scratch.Reserve(&w.meter, w.text[:0], typ.Width), text...)[:typ.Width]
+			clear(w.text[len(text):])
+			return w.text
+		}
+	case column.UUID:
+		return t.uuidCell(kind)
+	case column.Int, column.Uint:
+		return t.wideIntegerCell(typ, kind)
+	}
+	misfit("column %s has the type %s, which no source can fill", t.name, t.typ.Text)
+	return nil
+}
+
+// word returns nil for other types.
+func (t *target) word(typ *column.Type, kind otlp.Kind) word {
+	switch {
+	case (typ.Class == column.Int || typ.Class == column.Uint) && typ.Width <= 8:
+		return t.integerWord(typ, kind)
+	case typ.Class == column.Bool:
+		return t.boolWord(kind)
+	case typ.Class == column.Float:
+		return t.floatWord(typ, kind)
+	case typ.Class == column.Enum:
+		return t.enumWord(typ, kind)
+	case typ.Class == column.Date:
+		return t.dateWord(typ, kind)
+	case typ.Class == column.DateTime:
+		return t.timeWord(typ, kind)
+	default:
+		return nil
+	}
+}
+
+func (t *target) wordPutter(n *native.Node, kind otlp.Kind) putter {
+	encode, stream, width := t.word(n.Type, kind), n.Stream, n.Type.Width
+	if encode == nil {
+		return nil
+	}
+	return func(w *worker, v otlp.Value) { w.streams[stream].PutNumber(encode(v), width) }
+}
+
+func (t *target) needInteger(typ *column.Type, kind otlp.Kind) {
+	taken := []otlp.Kind{otlp.Int, otlp.Uint, otlp.Enum, otlp.Bool, otlp.Double, otlp.Number, otlp.Text}
+	if typ.Width >= 8 {
+		taken = append(taken, otlp.Time)
+	}
+	if typ.Class == column.Uint && typ.Width >= t.source.IDBytes {
+		taken = append(taken, otlp.ID)
+	}
+	t.need(kind, taken...)
+}
+
+func (t *target) integerWord(typ *column.Type, kind otlp.Kind) word {
+	t.needInteger(typ, kind)
+	least, most := int64(0), uint64(math.MaxUint64)>>(64-8*typ.Width)
+	if typ.Class == column.Int {
+		most >>= 1
+		least = -int64(most) - 1
+	}
+	return func(v otlp.Value) uint64 {
+		number, negative, ok := smallInteger(v)
+		if !ok {
+			wide := t.bigInteger(v)
+			if number, negative = wide.Uint64(), wide.Sign() < 0; wide.IsInt64() {
+				number = uint64(wide.Int64())
+			} else if !wide.IsUint64() {
+				t.reject(outOfRange)
+			}
+		}
+		if negative && int64(number) < least || !negative && number > most {
+			t.reject(outOfRange)
+		}
+		return number
+	}
+}
+
+func smallInteger(v otlp.Value) (number uint64, negative, ok bool) {
+	switch v.Kind {
+	case otlp.Uint, otlp.Time, otlp.Bool:
+		return v.Number, false, true
+	case otlp.Int, otlp.Enum:
+		return v.Number, int64(v.Number) < 0, true
+	default:
+		return 0, false, v.Kind == otlp.Absent
+	}
+}
+
+// maxNumberBytes is more than any number of any column type needs.
+const maxNumberBytes = 400
+
+// bigInteger reads the values that smallInteger does not.
+func (t *target) bigInteger(v otlp.Value) *big.Int {
+	switch number := math.Float64frombits(v.Number); v.Kind {
+	case otlp.ID:
+		return new(big.Int).SetBytes(v.Bytes)
+	case otlp.Double:
+		if number == math.Trunc(number) && !math.IsInf(number, 0) {
+			whole, _ := big.NewFloat(number).Int(nil)
+			return whole
+		}
+	case otlp.Text:
+		if whole, ok := new(big.Int).SetString(t.shortText(v), 10); ok {
+			return whole
+		}
+	default:
+		t.rejectKind(v)
+	}
+	t.reject("it is not a whole number")
+	return nil
+}
+
+// shortText returns text that should spell a number, a time or a name, without space around it.
+func (t *target) shortText(v otlp.Value) string {
+	if v.Kind != otlp.Text {
+		t.rejectKind(v)
+	}
+	if len(v.Bytes) > maxNumberBytes {
+		t.reject("it is a text of %d bytes", len(v.Bytes))
+	}
+	return string(bytes.TrimSpace(v.Bytes))
+}
+
+func (t *target) wideIntegerCell(typ *column.Type, kind otlp.Kind) cell {
+	t.needInteger(typ, kind)
+	signed, bits := typ.Class == column.Int, 8*typ.Width
+	if signed {
+		bits--
+	}
+	return func(w *worker, v otlp.Value) []byte {
+		out := w.cell[:typ.Width]
+		number, negative, ok := smallInteger(v)
+		// A negative number is the complement of a positive one.
+		if ok {
+			if negative {
+				number = ^number
+			}
+			w.cell = [len(w.cell)]byte{}
+			binary.LittleEndian.PutUint64(out, number)
+		} else {
+			wide := t.bigInteger(v)
+			if negative = wide.Sign() < 0; negative {
+				wide.Not(wide)
+			}
+			if wide.BitLen() > bits {
+				t.reject(outOfRange)
+			}
+			slices.Reverse(wide.FillBytes(out))
+		}
+		if negative {
+			if !signed {
+				t.reject(outOfRange)
+			}
+			for i := range out {
+				out[i] = ^out[i]
+			}
+		}
+		return out
+	}
+}
+
+func (t *target) boolWord(kind otlp.Kind) word {
+	t.need(kind, otlp.Bool, otlp.Int, otlp.Uint, otlp.Text)
+	return func(v otlp.Value) uint64 {
+		if number, _, ok := smallInteger(v); ok && number <= 1 {
+			return number
+		} else if ok {
+			t.reject("it is neither 0 nor 1")
+		}
+		truth, err := strconv.ParseBool(t.shortText(v))
+		if err != nil {
+			t.reject("it is neither true nor false")
+		}
+		if truth {
+			return 1
+		}
+		return 0
+	}
+}
+
+// floatWord rounds to the nearest number of the type, except an integer that is no measurement.
+func (t *target) floatWord(typ *column.Type, kind otlp.Kind) word {
+	t.need(kind, otlp.Double, otlp.Number, otlp.Int, otlp.Uint, otlp.Text)
+	exact := uint64(1) << 53
+	if typ.Width == 4 {
+		exact = 1 << 24
+	}
+	return func(v otlp.Value) uint64 {
+		var number float64
+		switch v.Kind {
+		case otlp.Double:
+			number = math.Float64frombits(v.Number)
+		case otlp.Int, otlp.Uint:
+			size := v.Number
+			if number = float64(size); v.Kind == otlp.Int && int64(size) < 0 {
+				number, size = float64(int64(size)), -size
+			}
+			if size > exact && kind != otlp.Number && size/(size&-size) > exact {
+				t.reject("the integer has more digits than the type keeps")
+			}
+		case otlp.Absent:
+		default:
+			var err error
+			if number, err = strconv.ParseFloat(t.shortText(v), 64); err != nil {
+				t.reject("it is not a number that the type can hold")
+			}
+		}
+		if typ.Width == 8 {
+			return math.Float64bits(number)
+		}
+		if math.Abs(number) > math.MaxFloat32 && !math.IsInf(number, 0) {
+			t.reject(outOfRange)
+		}
+		return uint64(math.Float32bits(float32(number)))
+	}
+}
+
+// enumWord matches text by name and integers by value. The names of an OTLP enum also match in
+// their long form, such as SPAN_KIND_SERVER. An absent value is the empty name.
+func (t *target) enumWord(typ *column.Type, kind otlp.Kind) word {
+	t.need(kind, otlp.Enum, otlp.Text, otlp.Int, otlp.Uint)
+	byName, byEnum, values := map[string]uint64{}, map[string]uint64{}, map[uint64]bool{}
+	for _, member := range typ.Members {
+		byName[member.Name], values[uint64(member.Value)] = uint64(member.Value), true
+		for name, more := strings.ToLower(member.Name), true; more; _, name, more = strings.Cut(name, "_") {
+			byEnum[name] = uint64(member.Value)
+		}
+	}
+	return func(v otlp.Value) uint64 {
+		var lower [32]byte
+		value, ok := v.Number, false
+		switch v.Kind {
+		case otlp.Int, otlp.Uint:
+			ok = values[value] && (v.Kind == otlp.Int || int64(value) >= 0)
+		case otlp.Text, otlp.Absent, otlp.Enum:
+			if value, ok = byName[string(v.Bytes)]; !ok && v.Kind == otlp.Enum && len(v.Bytes) > 0 {
+				name := append(lower[:0], v.Bytes...)
+				name[0] |= 'a' - 'A'
+				value, ok = byEnum[string(name)]
+			}
+		}
+		if !ok && v.Kind == otlp.Absent {
+			t.reject("it is absent; name a member for that case with first()")
+		} else if !ok {
+			t.reject("it is no member of the type")
+		}
+		return value
+	}
+}
+
+func (t *target) uuidCell(kind otlp.Kind) cell {
+	if t.need(kind, otlp.UUID, otlp.ID, otlp.Binary, otlp.Raw, otlp.Text); t.source.IDBytes == 8 {
+		t.unfit("an id of 8 bytes")
+	}
+	return func(w *worker, v otlp.Value) []byte {
+		var id uuid.UUID
+		var err error
+		switch v.Kind {
+		case otlp.Absent:
+		case otlp.UUID, otlp.ID, otlp.Binary, otlp.Raw:
+			id, err = uuid.FromBytes(v.Bytes)
+		default:
+			id, err = uuid.Parse(t.shortText(v))
+		}
+		if err != nil {
+			t.reject("it is not a UUID")
+		}
+		return swapUUID(w.cell[:0], id[:])
+	}
+}
+
+// swapUUID turns a UUID into ClickHouse's two little-endian halves, or back.
+func swapUUID(dst, id []byte) []byte {
+	dst = binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(id))
+	return binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(id[8:]))
+}

@@ -1,0 +1,179 @@
+package mapping
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+	_ "time/tzdata" // the image has no zone files
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/column"
+	"outrigger/sidecar/internal/native"
+	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/scratch"
+	"outrigger/sidecar/internal/table"
+)
+
+// A writer adds one value to a column of the worker's draft.
+type writer func(*worker)
+
+// A tablePlan is a mapping compiled against a schema.
+type tablePlan struct {
+	layout  *native.Layout
+	writers [otlp.Item + 1][]writer
+	lists   []listPlan
+	// loads are the shared levels that are read for every row.
+	loads     []otlp.Level
+	partition []partitionPart
+}
+
+// A listPlan is the Array columns that have a value for each element of a list.
+type listPlan struct {
+	list    *otlp.List
+	offsets int
+	writers []writer
+}
+
+// A compiler makes one tablePlan.
+type compiler struct {
+	*tablePlan
+	plan    *Plan
+	mapping table.Mapping
+	schema  *table.Schema
+	// filled are the columns that have a source, by name.
+	filled map[string]*target
+}
+
+// A target is a column and its source.
+type target struct {
+	*compiler
+	name   string
+	typ    *column.Type
+	source *table.Source
+	// origin is the source as the user wrote it.
+	origin string
+	root   *native.Node
+	// object is set when the column is made from a set of attributes.
+	object *object
+}
+
+func compileTable(p *Plan, t Table) (*tablePlan, error) {
+	if t.Schema == nil {
+		return nil, errors.New("its columns are known only to ClickHouse, and no server is configured")
+	}
+	c := &compiler{
+		tablePlan: &tablePlan{layout: native.NewLayout(t.Mapping.Table)},
+		plan:      p, mapping: t.Mapping, schema: t.Schema, filled: map[string]*target{},
+	}
+	// Compilation fails as mapping does, by scratch.Abort.
+	err := scratch.Try(func() {
+		for _, pair := range t.Mapping.Columns {
+			if live := c.findFor(pair); live != nil {
+				c.addColumn(live, pair.Source)
+			}
+		}
+		c.countComputed()
+		c.compilePartition(t.Schema.PartitionKey)
+	})
+	return c.tablePlan, err
+}
+
+func misfit(format string, args ...any) { scratch.Abort(fmt.Errorf(format, args...)) }
+
+func (c *compiler) find(name string) *table.Column {
+	if i := slices.IndexFunc(c.schema.Columns, func(live table.Column) bool { return live.Name == name }); i >= 0 {
+		return &c.schema.Columns[i]
+	}
+	return nil
+}
+
+// findFor returns the column of a pair, or nil if the table is from before it was added.
+func (c *compiler) findFor(pair table.Pair) *table.Column {
+	live := cmp.Or(c.find(pair.Column), c.find(pair.Formerly))
+	computed := live != nil && (live.DefaultKind == "MATERIALIZED" || live.DefaultKind == "ALIAS")
+	switch {
+	case computed && pair.Addition != "":
+		return nil
+	case computed:
+		misfit("column %s is %s, so it cannot be written", live.Name, live.DefaultKind)
+	case live == nil && (pair.Addition == "" || slices.ContainsFunc(c.mapping.Columns, func(other table.Pair) bool {
+		return other.Addition == pair.Addition && c.find(other.Column) != nil
+	})):
+		misfit("column %s is missing", pair.Column)
+	}
+	return live
+}
+
+func (c *compiler) addColumn(live *table.Column, origin string) {
+	source, err := table.ParseSource(c.mapping.Signal, origin)
+	if err != nil {
+		misfit("column %s: %w", live.Name, err)
+	}
+	t := &target{compiler: c, name: live.Name, typ: column.Parse(live.Type), source: source, origin: origin}
+	c.filled[t.name] = t
+	level := source.Level()
+	if level >= otlp.Item {
+		c.load(source)
+	}
+	if source.List == nil {
+		t.root = c.layout.Add(t.name, t.typ, int(level), 0, true).Root
+		c.writers[level] = append(c.writers[level], t.writer(t.root))
+		return
+	}
+	if t.typ.Class != column.Array {
+		t.unfit("a value for each of the " + source.List.Name)
+	}
+	i := slices.IndexFunc(c.lists, func(l listPlan) bool { return l.list == source.List })
+	if i < 0 {
+		i, c.lists = len(c.lists), append(c.lists, listPlan{list: source.List, offsets: c.layout.NewOffsets()})
+	}
+	t.root = c.layout.Add(t.name, t.typ, native.RowLevel, c.lists[i].offsets, true).Root
+	c.lists[i].writers = append(c.lists[i].writers, t.writer(t.root.Elements[0]))
+}
+
+// load notes that a source is read for every row.
+func (c *compiler) load(source *table.Source) {
+	for _, level := range []otlp.Level{otlp.Resource, otlp.Scope} {
+		if source.Levels>>level&1 != 0 && !slices.Contains(c.loads, level) {
+			c.loads = append(c.loads, level)
+		}
+	}
+}
+
+// zone returns the named time zone, or else the server's.
+func (c *compiler) zone(name string) *time.Location {
+	zone, err := time.LoadLocation(cmp.Or(name, c.schema.TimeZone))
+	if err != nil {
+		misfit("%w", err)
+	}
+	return zone
+}
+
+// unfit refuses a column that can never hold its source.
+func (t *target) unfit(what any) {
+	misfit("column %s has the type %s, which cannot hold %s: that is %v", t.name, t.typ.Text, t.origin, what)
+}
+
+// reject refuses a payload for one of its values, which stays out of the message.
+func (t *target) reject(format string, args ...any) {
+	scratch.Abort(protocol.Errorf(protocol.Rejected, "%s does not fit column %s (%s) of table %s: %s",
+		t.origin, t.name, t.typ.Text, t.mapping.Table, fmt.Sprintf(format, args...)))
+}
+
+func (t *target) rejectKind(v otlp.Value) { t.reject("it is %s", v.Kind) }
+
+// need refuses a column unless it can take values of a kind.
+func (t *target) need(kind otlp.Kind, taken ...otlp.Kind) {
+	if kind == otlp.Any && t.source.Op == table.FirstOp && t.source.Kind == otlp.Any && t.typ.Plain().Elements == nil {
+		for _, arg := range t.source.Args {
+			if arg.Kind != otlp.Any {
+				t.need(arg.Kind, taken...)
+			}
+		}
+	}
+	if kind != otlp.Any && !slices.Contains(taken, kind) {
+		t.unfit(kind)
+	}
+}

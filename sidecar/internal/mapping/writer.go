@@ -1,0 +1,139 @@
+package mapping
+
+import (
+	"outrigger/sidecar/internal/column"
+	"outrigger/sidecar/internal/native"
+	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/table"
+)
+
+// A putter adds a value to a node of the worker's draft.
+type putter func(*worker, otlp.Value)
+
+// writer compiles the target's source into a node.
+func (t *target) writer(n *native.Node) writer {
+	source, plain := t.source, n.Type.Plain()
+	if source.Op == table.JSONOp && plain.Class == column.JSON {
+		source = source.Args[0]
+	}
+	switch {
+	case source.Op == table.KeysOp || source.Op == table.PathsOp:
+		t.object = t.objectOf(source.Args[0])
+		return t.object.writer(t.keysPutter(n, source.Op == table.PathsOp))
+	case source.Op == table.SetOp && n.Type.Class == column.Map:
+		t.object = t.objectOf(source)
+		return t.object.writer(t.mapPutter(n))
+	case source.Op == table.SetOp && n.Type.Class == column.JSON:
+		return t.objectOf(source).writer(t.jsonPutter(n))
+	}
+	get, kind := t.getter(source, !n.Type.TakesNull() && !n.Nullable()), source.Kind
+	if plain.Class == column.FixedString && (kind == otlp.ID || kind == otlp.UUID) {
+		if plain.Width == source.IDBytes {
+			get, kind = t.conversionGetter(table.BytesOp, get), otlp.Raw
+		} else if plain.Width < 2*source.IDBytes {
+			t.unfit("an id that is longer")
+		}
+	}
+	put := t.putter(n, kind)
+	if source.Op == table.FieldOp && source.Field.Get != nil && kind == source.Kind {
+		// Most columns are a plain field, for which one call is spared.
+		get := source.Field.Get
+		return func(w *worker) { put(w, get(w.reader)) }
+	}
+	return func(w *worker) { put(w, get(w)) }
+}
+
+// putter compiles the way of values of a kind into a node. An absent value becomes NULL where the
+// type has that, and else the type's zero.
+func (t *target) putter(n *native.Node, kind otlp.Kind) putter {
+	stream := n.Stream
+	n.Binary = kind == otlp.Raw
+	if n.Form == native.Labels {
+		encode, nullable := t.cell(n.Type, kind), n.Nullable()
+		return func(w *worker, v otlp.Value) {
+			var id uint32
+			if v.Kind != otlp.Absent || !nullable {
+				id = w.draft.Label(encode(w, v))
+			}
+			w.streams[stream].PutLabel(id)
+		}
+	}
+	switch n.Type.Class {
+	case column.String:
+		return func(w *worker, v otlp.Value) { w.putString(&w.streams[stream], v) }
+	case column.Nullable:
+		return t.nullablePutter(n, kind)
+	case column.Array:
+		return t.arrayPutter(n, kind)
+	case column.Map:
+		t.need(kind)
+		return t.opening(t.mapPutter(n))
+	case column.JSON:
+		t.need(kind)
+		return t.opening(t.jsonPutter(n))
+	}
+	if put := t.wordPutter(n, kind); put != nil {
+		return put
+	}
+	encode := t.cell(n.Type, kind)
+	return func(w *worker, v otlp.Value) { w.streams[stream].PutBytes(encode(w, v)) }
+}
+
+func (w *worker) putString(s *native.Stream, v otlp.Value) {
+	switch {
+	case v.Kind == otlp.Text && s.PutASCII(v.Bytes):
+	case v.Kind == otlp.ID || v.Kind == otlp.Absent:
+		s.PutHex(v.Bytes)
+	default:
+		s.PutString(w.reader.TextOf(v))
+	}
+}
+
+func (t *target) nullablePutter(n *native.Node, kind otlp.Kind) putter {
+	nulls, inner := n.Stream, n.Elements[0]
+	put := t.putter(inner, kind)
+	// An Enum has no zero, so what lies under its NULL is written here.
+	var filler uint64
+	if members := inner.Type.Members; len(members) > 0 {
+		filler = uint64(members[0].Value)
+	}
+	return func(w *worker, v otlp.Value) {
+		if v.Kind != otlp.Absent {
+			w.streams[nulls].PutNumber(0, 1)
+			put(w, v)
+			return
+		}
+		if w.streams[nulls].PutNumber(1, 1); inner.Type.Class == column.Enum {
+			w.streams[inner.Stream].PutNumber(filler, inner.Type.Width)
+		} else {
+			put(w, v)
+		}
+	}
+}
+
+func (t *target) arrayPutter(n *native.Node, kind otlp.Kind) putter {
+	if kind.Element() == otlp.Absent {
+		t.unfit(kind)
+	}
+	offsets, element := n.Stream, n.Elements[0]
+	// Lists of words that the column takes as they are.
+	same := map[column.Class]otlp.Kind{column.Int: otlp.Ints, column.Uint: otlp.Uints, column.Float: otlp.Doubles}[element.Type.Class]
+	if same == kind && element.Type.Width == 8 && element.Form == native.Fixed {
+		return func(w *worker, v otlp.Value) {
+			w.streams[offsets].PutCount(len(v.Bytes) / 8)
+			w.streams[element.Stream].PutBytes(v.Bytes)
+		}
+	}
+	put := t.putter(element, kind.Element())
+	return func(w *worker, list otlp.Value) {
+		if list.Kind != otlp.Absent && list.Kind.Element() == otlp.Absent {
+			t.rejectKind(list)
+		}
+		count, values := 0, w.reader.Values(list)
+		for v, ok := w.reader.NextValue(list, &values); ok; v, ok = w.reader.NextValue(list, &values) {
+			put(w, v)
+			count++
+		}
+		w.streams[offsets].PutCount(count)
+	}
+}
