@@ -111,8 +111,9 @@ func TestThePrintedGrantsAreThoseThatAreMissing(t *testing.T) {
 	weak := chtest.User{Name: "weak", Password: "secret", Grants: []string{"GRANT INSERT ON otel.viewed", "GRANT SELECT ON otel.readable"}}
 	inserter := chtest.User{Name: "inserter", Password: "secret", Grants: []string{"GRANT INSERT ON otel.*"}}
 	mended := chtest.User{Name: "mended", Password: "secret", Grants: []string{"GRANT INSERT ON otel.*", "GRANT SELECT(n) ON otel.viewed"}}
+	creator := chtest.User{Name: "creator", Password: "secret", Grants: []string{"GRANT INSERT, CREATE TABLE ON otel.*"}}
 	server := chtest.Start(t, chtest.Options{
-		Users: []chtest.User{weak, inserter, mended}, MergeTree: map[string]string{"non_replicated_deduplication_window": "1000"},
+		Users: []chtest.User{weak, inserter, mended, creator}, MergeTree: map[string]string{"non_replicated_deduplication_window": "1000"},
 	})
 	server.Exec("CREATE TABLE viewed (n UInt8, other UInt8) ENGINE MergeTree ORDER BY n", "CREATE TABLE readable AS viewed",
 		"CREATE MATERIALIZED VIEW v TO readable AS SELECT n FROM viewed")
@@ -123,6 +124,8 @@ func TestThePrintedGrantsAreThoseThatAreMissing(t *testing.T) {
 		"GRANT INSERT ON `otel`.`readable` TO `weak`;", "viewed feeds otel.v, which the user cannot see")
 	flags["clickhouse"] = inserter.As(server.TCPURL())
 	examine(t, flags, false, "the user may not create them", "GRANT SELECT(`n`) ON `otel`.`viewed` TO `inserter`;")
+	flags["clickhouse"] = creator.As(server.TCPURL()) // who lacks the engine
+	examine(t, flags, false, "the user may not create them")
 	createBuiltin(server.DB)
 	flags["clickhouse"] = mended.As(server.TCPURL())
 	examine(t, flags, true, "All is well.")

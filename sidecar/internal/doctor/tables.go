@@ -64,7 +64,7 @@ func (d *destination) checkCreation(ctx context.Context, missing []string, reaso
 		say(advise(unlessUnused+"run:", d.grant("INSERT ON "+all)), "The user has no grant on %s.", names)
 	case !d.tenant.CreateTables:
 		say(advise(unlessUnused+"create them:", byHand...), "These tables are missing, and --create-tables is off: %s.", names)
-	case d.client.Lacks(ctx, "CREATE TABLE ON "+d.client.QuoteTable(missing[0])),
+	case d.client.Lacks(ctx, "CREATE TABLE ON "+d.client.QuoteTable(missing[0])), d.client.Lacks(ctx, "TABLE ENGINE ON MergeTree"),
 		sink.IsMissingDatabase(reason) && d.client.Lacks(ctx, "CREATE DATABASE ON "+all):
 		say(advise(unlessUnused+"create them as a user who may:", byHand...), "These tables are missing, and the user may not create them: %s.", names)
 	default:

@@ -180,7 +180,7 @@ func TestThePasswordFileCanBeRotated(t *testing.T) {
 		client := openWith(t, cfg)
 		_, err := client.Version(t.Context())
 		wantError(t, err, Error{Class: Setup, Message: "cannot read the ClickHouse password file"})
-		equal(t, "error", os.WriteFile(file, []byte(byteOrderMark+writer.Password+"\r\n"), 0o600), nil)
+		equal(t, "error", os.WriteFile(file, []byte(byteOrderMark+writer.Password+"\r\n \n"), 0o600), nil)
 		_, err = client.Version(t.Context())
 		equal(t, "error", err, nil)
 		equal(t, "error", os.WriteFile(file, []byte("secret"), 0o600), nil)

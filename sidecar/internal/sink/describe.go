@@ -112,7 +112,7 @@ func (w *walk) follow(ctx context.Context, name tableName, by route) error {
 func (w *walk) visit(ctx context.Context, d *definition, by route) (err error) {
 	switch d.engine {
 	case "MaterializedView":
-		if grant := d.inserterGrant(by.source); grant != "" {
+		if grant := d.inserterGrant(by.source); grant != "" && !slices.Contains(w.ViewGrants, grant) {
 			w.ViewGrants = append(w.ViewGrants, grant)
 		}
 		err = w.follow(ctx, d.target(), route{direct: by.direct, random: by.random})

@@ -48,7 +48,8 @@ func (d *dialer) currentPassword() (string, error) {
 	if err != nil {
 		return "", setupError("cannot read the ClickHouse password file: %v", err)
 	}
-	return strings.TrimRight(strings.TrimPrefix(string(content), byteOrderMark), "\r\n"), nil
+	firstLine, _, _ := strings.Cut(strings.TrimPrefix(string(content), byteOrderMark), "\n")
+	return strings.TrimSuffix(firstLine, "\r"), nil
 }
 
 func (d *dialer) dial(ctx context.Context, address string) (net.Conn, error) {
