@@ -108,6 +108,7 @@ var (
 	ofKey         = regexp.MustCompile(`\(while reading the value of key (.{1,200}?)\)(?::|\.|$)`)
 	strayKey      = regexp.MustCompile(`^(Unknown|Duplicate) field found while parsing \w+ format: (.{1,200}?): \(at row`)
 	strayElement  = regexp.MustCompile(`^Tuple doesn't have element with name '(.{1,200}?)',`)
+	pastInteger   = regexp.MustCompile(`^Cannot parse input: expected '[,\]]' before: '(\.|[eE][+-]?)\d`)
 	constraint    = regexp.MustCompile(`Constraint (.{1,200}?) for table`)
 	fromShard     = regexp.MustCompile(`^(DB::\w+: )?Received from `)
 	viewName      = regexp.MustCompile(viewMark + "((?:`[^`]*`|[\\w.])*[\\w`])")
@@ -211,6 +212,8 @@ func (e *exception) rowFault() string {
 	switch element := lastMatch(strayElement, text); {
 	case element != "":
 		fault = fmt.Sprintf("the key %q, which the tuple lacks", element)
+	case pastInteger.MatchString(text):
+		fault = "a number with a fraction or an exponent where an integer belongs"
 	case strings.HasPrefix(text, "Cannot parse input: expected ',' before: ']"):
 		fault = "fewer values than columns"
 	case strings.HasPrefix(text, "Cannot parse input: expected ']' before: ',") && !ofKey.MatchString(text):

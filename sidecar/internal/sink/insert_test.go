@@ -95,6 +95,7 @@ func TestABadRowIsNamedWithoutItsValuesAndNothingIsWritten(t *testing.T) {
 			`{"e":"secret"}`:                   {Code: 691, Row: 2, Message: `column "e"`},
 			`{"ip":"secret"}`:                  {Code: 675, Row: 2, Message: "IPv4"},
 			`{"typo":"secret"}`:                {Code: 117, Row: 2, Message: `no column "typo"`},
+			`{"a":1.0}`:                        {Code: 27, Row: 2, Message: "where an integer belongs"},
 			`{"m":1}`:                          {Code: 117, Row: 2, Message: `no column "m"`},
 			`{"a":1,"a":2}`:                    {Code: 117, Row: 2, Message: `"a" occurs twice`},
 			`{"t":{"q":"secret"}}`:             {Code: 10, Message: `column "t" cannot take the key "q"`},
