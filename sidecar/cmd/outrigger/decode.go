@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -16,8 +17,12 @@ import (
 	"outrigger/sidecar/internal/memory"
 	"outrigger/sidecar/internal/otlpfile"
 	"outrigger/sidecar/internal/otlpjson"
+	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/table"
 	"outrigger/sidecar/internal/tree"
 )
+
+const describeTimeout = 10 * time.Second
 
 // A decoder prints OTLP files as the decode and rows calls would return them.
 type decoder struct {
@@ -33,8 +38,9 @@ func newDecode() *cobra.Command {
 		Use:   "decode FILE...",
 		Short: "Print an OTLP file as a tree or as rows",
 		Long: `Print each request of an OTLP file as JSON: the tree that the decode call
-returns or, with --rows, the rows that insert would write, by table. It needs no
-sidecar and no ClickHouse. Into a pipe it prints one line for each request.
+returns or, with --rows, the rows that insert would write, by table. Into a pipe
+it prints one line for each request. It needs no sidecar, and asks ClickHouse
+only for the columns of tables that a mapping of your own writes to.
 
 ` + inputHelp,
 		Example: `  outrigger decode traces.pb
@@ -46,7 +52,7 @@ sidecar and no ClickHouse. Into a pipe it prints one line for each request.
 	command.Flags().BoolVar(&d.rows, "rows", false, "print rows instead of the tree")
 	command.Flags().BoolVar(&d.pretty, "pretty", false, "indent the JSON (default: on a terminal)")
 	d.otlpFlags = addOTLPFlags(command)
-	settings := addSettings(command, "config", "max-payload-bytes", "max-rows", "max-output-bytes")
+	settings := addSettings(command, "config", "clickhouse", "max-payload-bytes", "max-rows", "max-output-bytes")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		names, err := inputNames(args)
 		if err != nil {
@@ -142,11 +148,31 @@ func (d *decoder) plan(signal protocol.Signal) (plan *mapping.Plan, err error) {
 	if d.plans[signal] == nil {
 		var tables []mapping.Table
 		for _, m := range d.destination.Mappings {
-			if m.Signal == signal {
-				tables = append(tables, mapping.Table{Mapping: m, Schema: m.Schema()})
+			if m.Signal != signal {
+				continue
 			}
+			schema, err := d.schema(m)
+			if err != nil {
+				return nil, err
+			}
+			tables = append(tables, mapping.Table{Mapping: m, Schema: schema})
 		}
 		d.plans[signal], err = mapping.Compile(signal, tables)
 	}
 	return d.plans[signal], err
+}
+
+// schema returns nil for a user's table when there is no server to ask, which Compile explains.
+func (d *decoder) schema(m table.Mapping) (*table.Schema, error) {
+	if builtin := m.Schema(); builtin != nil || d.destination.ClickHouse.URL == "" {
+		return builtin, nil
+	}
+	server, err := sink.New(d.destination.ClickHouse)
+	if err != nil {
+		return nil, err
+	}
+	defer server.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), describeTimeout)
+	defer cancel()
+	return server.Describe(ctx, m.Table)
 }

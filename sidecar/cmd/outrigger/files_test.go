@@ -45,6 +45,16 @@ func TestDecodePrintsTheSameRowsForEveryFormOfAFile(t *testing.T) {
 	s.run("decode", "cut.jsonl").want(1, "cut.jsonl, request at line 2: ")
 }
 
+func TestDecodeFollowsAMappingAndItsLiveTable(t *testing.T) {
+	db, s := chtest.Shared(t), newShell(t)
+	db.Exec("CREATE TABLE spans (project UInt16, name String) ENGINE = MergeTree ORDER BY project")
+	s.write("c.yaml", []byte("mappings: [{table: spans, signal: traces, columns: {project: constants.project, name: span.name}}]"))
+	s.write("a.json", []byte(`{"resourceSpans":[{"scopeSpans":[{"spans":[{"name":"GET /"}]}]}]}`))
+	args := []string{"decode", "--rows", "--config", "c.yaml", "--constant", "project=7", "a.json"}
+	s.run(args...).want(1, "no server is configured")
+	s.run(append(args, "--clickhouse", db.HTTPURL())...).want(0, `{"spans":[{"project":7,"name":"GET /"}]}`)
+}
+
 func TestSendLandsEachGoodRequestOnce(t *testing.T) {
 	db, s := chtest.Shared(t), newShell(t)
 	s.serve("--clickhouse", db.TCPURL(), "--max-wait", "1h")
@@ -78,6 +88,9 @@ func TestSendJSONLines(t *testing.T) {
 	lines[14_999] = []byte(`{"id":"many"}`)
 	s.write("events.jsonl", lines...)
 
+	if forgot := s.run("send", "events.jsonl").want(1, "need --table"); strings.Count(forgot.stderr, "\n") != 1 {
+		t.Error("one mistake took more than one line")
+	}
 	s.run("send", "--table", "events", "--skip-bad-rows", "events.jsonl").want(0, "events.jsonl, row 15000: skipped", "19,999 rows, 1 bad row skipped")
 	s.pipe([]byte(`["last", 15000]`), "send", "--table", "events", "--columns", "note, id").want(0, "1 row\n")
 	if got := db.Query("SELECT count(), uniqExact(id), countIf(note LIKE 'café %') FROM events"); got != "20000\t20000\t19999" {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -141,6 +142,9 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 	for request, err := range otlpfile.Requests(input, options) {
 		if s.halted.Load() {
 			return errHalted
+		}
+		if index == 0 && errors.Is(err, otlpfile.ErrNotOTLP) {
+			return fmt.Errorf("%w; rows for a table need --table", err)
 		}
 		var pending *outrigger.Pending
 		if err == nil {

@@ -35,8 +35,8 @@ func newTop() *cobra.Command {
 errors. Press q to leave. Into a pipe it prints one view, or --count of them.
 
 Rates are averages over the last ten seconds; in the first view, since the
-sidecar started. FILL is the last batch's size against the table's Compact limit.
-ClickHouse reports COMPACT and WIDE parts over TCP only.`,
+sidecar started. FILL is the last batch's size against the table's Compact
+limit. ClickHouse reports COMPACT and WIDE parts over TCP only.`,
 		Example: `  outrigger top
   outrigger top --count 60 --interval 10s > top.log`,
 	}

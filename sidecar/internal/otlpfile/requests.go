@@ -20,6 +20,9 @@ import (
 // sniffBytes is how far into a file its first JSON key is looked for.
 const sniffBytes = 4 << 10
 
+// ErrNotOTLP is the error for JSON of some other kind.
+var ErrNotOTLP = errors.New("this is no OTLP/JSON request: it has no resourceSpans, resourceLogs, resourceMetrics or resourceProfiles")
+
 // A Request is one OTLP request of a file, not compressed.
 type Request struct {
 	Signal protocol.Signal
@@ -141,7 +144,7 @@ func signalOf(request Request, options Options) (protocol.Signal, error) {
 		if strings.Trim(string(request.Body), "{ \t\r\n}") == "" {
 			return protocol.Traces, nil // an empty request is the same for every signal
 		}
-		return "", errors.New("this is no OTLP/JSON request: it has no resourceSpans, resourceLogs, resourceMetrics or resourceProfiles")
+		return "", ErrNotOTLP
 	}
 	return "", errors.New("cannot tell the signal from the file's name; add --signal traces, logs, metrics or profiles")
 }
