@@ -156,6 +156,12 @@ func TestAViewThatRefusesRowsEndsInAnErrorThatSaysWhatWasWritten(t *testing.T) {
 			t.Fatalf("%+v", v)
 		}
 		wantOnce(t, db, "numbers", "n", 10)
+
+		db.Exec("TRUNCATE numbers", "ALTER TABLE numbers MODIFY SETTING non_replicated_deduplication_window = 0")
+		serve(t, url).rows("numbers", numbers(0, 10), plainRows).wantError(t, outrigger.Rejected, "view", "may have written")
+		if rows := db.Count("numbers"); rows > 10 {
+			t.Fatalf("a table that does not deduplicate got %d rows", rows)
+		}
 	})
 }
 
@@ -198,8 +204,9 @@ func TestTheSpoolHoldsNoPassword(t *testing.T) {
 	if len(spooled) != 1 || strings.Contains(string(must(os.ReadFile(spooled[0]))), "s3cret") {
 		t.Fatalf("spool files %v", spooled)
 	}
-	s.restart()
+	s.process.Kill()
 	proxy.Resume()
+	s.start()
 	result().want(t, 100)
 	wantOnce(t, server.DB, "numbers", "n", 100)
 }

@@ -26,7 +26,8 @@ func Explain(err error, mayBeWritten bool) *protocol.Error {
 		case sink.Transient, sink.ViewFailed:
 		}
 	}
-	if mayBeWritten {
+	// A refusal of the rows themselves stays final, as asking again could only double them.
+	if mayBeWritten && explained.Code.Retryable() {
 		explained.Message += "; the rows may be written, so ask again with the same key"
 		if explained.Code != protocol.Misconfigured {
 			explained.Code = protocol.UnknownOutcome

@@ -18,6 +18,8 @@ type trip struct {
 	Job
 	attempt ledger.Attempt
 	began   time.Time
+	// deduplicates means that the table and its views drop a repeat of this batch.
+	deduplicates bool
 	// viewFault is set once a view has refused the rows themselves, which no retry can mend.
 	viewFault error
 }
@@ -42,6 +44,10 @@ func (t *trip) try(ctx context.Context) (Outcome, bool) {
 	}
 	class := fault.Class
 	if class == sink.ViewFailed {
+		if !t.deduplicates {
+			// The table has most likely committed the rows, and each retry would add another copy.
+			return outcome, true
+		}
 		if class = fault.Cause; class != sink.Transient && class != sink.Setup && t.viewFault == nil {
 			t.viewFault = err
 			return t.try(ctx)
@@ -60,6 +66,7 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
+	t.deduplicates = schema.DedupWindow > 0 && !schema.RandomSharding
 	partsBefore, err := t.partsBefore(ctx, address, schema.Cluster)
 	if err != nil {
 		return Outcome{}, err
@@ -67,7 +74,7 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	repeat, next := t.unsettled(), t.attempt
 	if !repeat {
 		next.Since, next.Address, next.PartsWritten = time.Now().UnixMilli(), address, partsBefore
-	} else if !deduplicates(schema) || (address != next.Address && !schema.Replicated) {
+	} else if !t.deduplicates || (address != next.Address && !schema.Replicated) {
 		next.Doubt = true
 	}
 	if err := t.Batch.Note(next); err != nil {
@@ -84,7 +91,7 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	if t.attempt = next; err != nil {
 		return Outcome{}, err
 	}
-	if repeat && deduplicates(schema) {
+	if repeat && t.deduplicates {
 		if again, err := t.settle(ctx, schema, report); err != nil {
 			return Outcome{}, err
 		} else if again {
@@ -93,8 +100,6 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	}
 	return Outcome{Landed: true, Doubt: t.attempt.Doubt, Duplicate: report.Deduplicated && !repeat, Report: report, Err: t.viewFault}, nil
 }
-
-func deduplicates(schema *table.Schema) bool { return schema.DedupWindow > 0 && !schema.RandomSharding }
 
 var errTokenLost = protocol.Errorf(protocol.UnknownOutcome,
 	"ClickHouse restarted during this insert and knows its dedupToken, but may have lost the rows; look for them, and send them under a new token if they are missing")
