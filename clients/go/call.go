@@ -113,13 +113,7 @@ func (c *Client) expire(call *call, timeout time.Duration) {
 		return
 	}
 	why := &Error{Code: Timeout, Message: fmt.Sprintf("no answer from the sidecar at %s within %s", c.options.Socket, timeout)}
-	switch {
-	case c.link != nil:
-		c.link.suspect(c.nextID())
-	case c.fault != nil:
-		why = c.fault
-	}
-	c.giveUp(call, why)
+	c.giveUp(call, cmp.Or(c.fault, why))
 }
 
 // giveUp ends a call that has no verdict from the sidecar.

@@ -77,7 +77,6 @@ func TestKeepsToTheSidecarsCallLimit(t *testing.T) {
 	peer := s.accept(func(h *protocol.Hello) { h.MaxCalls = 1 })
 	sent := peer.expect(protocol.TypeInsert)
 	s.insert(InsertOptions{Timeout: 20 * time.Millisecond}).wantCode(t, Timeout)
-	peer.tell(peer.expect(protocol.TypePing), protocol.TypeResult)
 	third := s.insert(InsertOptions{Key: "third"})
 	peer.store(sent, Receipt{Rows: 1})
 	if sent = peer.expect(protocol.TypeInsert); sent.Key != "third" {

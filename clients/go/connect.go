@@ -17,7 +17,7 @@ import (
 
 const (
 	// answerTimeout is how long a sidecar may take over a hello or a ping before it counts as hung.
-	answerTimeout = 5 * time.Second
+	answerTimeout = 3 * time.Second
 	firstBackoff  = 20 * time.Millisecond
 	lastBackoff   = time.Second
 )

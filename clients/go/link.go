@@ -15,6 +15,7 @@ const (
 	readBufferBytes = 32 << 10
 	// mergedBytes is how much the writer gathers for one system call.
 	mergedBytes = 128 << 10
+	watchEvery  = time.Second
 )
 
 // A link is one connection. Client.mu guards the fields below wake.
@@ -29,8 +30,9 @@ type link struct {
 	// notices are encoded frames that pass every queued call.
 	notices []byte
 	// uploads are the calls with chunks to send, which take turns.
-	uploads   []*call
-	suspected bool
+	uploads []*call
+	// heard means that a frame has come since watch last ran, and suspected that its ping is out.
+	watched, heard, suspected bool
 }
 
 func newLink(conn net.Conn) *link {
@@ -49,14 +51,21 @@ func (l *link) notify(what protocol.Type, id uint32) {
 	l.wakeWriter()
 }
 
-// suspect tells a hung sidecar from a slow ClickHouse: the connection ends unless a frame comes soon.
-func (l *link) suspect(id uint32) {
-	if !l.suspected {
+// watch tells a hung sidecar from a slow ClickHouse. It runs every watchEvery while calls are in
+// flight, and after a silence sends a ping: the connection then ends unless a frame comes soon.
+func (c *Client) watch(l *link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l.watched = c.link == l && len(l.inFlight) > 0; !l.watched {
+		return
+	}
+	if !l.heard && !l.suspected {
 		l.suspected = true
 		_ = l.conn.SetReadDeadline(time.Now().Add(answerTimeout))
-		l.inFlight[id] = true
-		l.notify(protocol.TypePing, id)
+		l.notify(protocol.TypePing, c.nextID())
 	}
+	l.heard = false
+	time.AfterFunc(watchEvery, func() { c.watch(l) })
 }
 
 // serve reads replies until the connection ends, and returns why it did.
@@ -95,7 +104,7 @@ func (c *Client) serve(l *link) *Error {
 func (c *Client) receive(l *link, reply *protocol.Header) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l.suspected {
+	if l.heard = true; l.suspected {
 		l.suspected = false
 		_ = l.conn.SetReadDeadline(time.Time{})
 	}
@@ -225,5 +234,9 @@ func (c *Client) appendCall(out []byte, l *link, call *call, now time.Time) []by
 		c.taken.add(header.Key) // it was queued before the breaker opened, and a repeat would now go around it
 	}
 	l.inFlight[header.ID] = true
+	if !l.watched {
+		l.watched = true
+		time.AfterFunc(watchEvery, func() { c.watch(l) })
+	}
 	return append(out, body...)
 }

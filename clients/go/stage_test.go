@@ -109,6 +109,10 @@ func (p *sidecar) expect(want protocol.Type) frame {
 	if err = errors.Join(err, next.Unknown); err == nil {
 		err = p.reader.Body(body)
 	}
+	if err == nil && next.Type == protocol.TypePing && want != protocol.TypePing {
+		p.tell(frame{Header: next.Header}, protocol.TypeResult)
+		return p.expect(want)
+	}
 	if err != nil || next.Type != want {
 		p.t.Fatalf("got %q and %v, want %s", next.Type, err, want)
 	}
