@@ -65,6 +65,7 @@ type Batcher struct {
 	flushAfter int
 	flushes    int
 	pace       pace
+	maxWait    time.Duration
 	timer      *time.Timer
 	wakeAt     time.Time
 }
@@ -90,6 +91,7 @@ func (b *Batcher) Expect() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.upstream++
+	b.pace.handoff(time.Now(), b.maxWait)
 }
 
 // Forget says that an announced call brings no rows.
@@ -111,11 +113,12 @@ func (b *Batcher) Add(h *Handoff, rows []segment.Slice, tableOf func(segment.Lay
 			b.place(tableOf(slice.Layout()), piece{slice, h})
 		}
 	}
-	if table := tableOf(rows[0].Layout()); alone != nil {
+	table := tableOf(rows[0].Layout())
+	if alone != nil {
 		b.ship(wholeCut(table, alone), byToken)
-	} else {
-		b.pace.handoff(h.arrived, table.Batching.MaxWait)
 	}
+	// A pause counts from acceptance, which a caller may be awaiting.
+	b.pace.lastHandoff, b.maxWait = h.arrived, table.Batching.MaxWait
 	b.flushing = b.flushing || flush
 	b.arrive(h.arrived)
 }
@@ -231,9 +234,10 @@ func (b *Batcher) ship(c *cut, why trigger) {
 	b.shippingBytes += weight
 	b.credit = max(int((creditParts-0.5)*float64(c.table.bounds().fewBytes)), leastCredit)
 	b.outlet.Shipping.Go(func() {
-		s := shipment{Outlet: b.outlet, why: why, replying: b.replying}
+		s := shipment{Outlet: b.outlet, why: why, replying: func() { b.replying(len(c.pieces)) }}
 		s.giveBack = func(ps pieces) { b.takeBack(c.table, ps, flushes) }
 		s.run(c)
+		s.replying()
 		b.mu.Lock()
 		b.shipping--
 		b.shippingBytes -= weight
@@ -243,10 +247,10 @@ func (b *Batcher) ship(c *cut, why trigger) {
 	})
 }
 
-func (b *Batcher) replying() {
+func (b *Batcher) replying(handoffs int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.pace.lastReply = time.Now()
+	b.pace.lastReply, b.pace.replies = time.Now(), handoffs
 }
 
 // takeBack batches rows again that left with a batch of the wrong size.

@@ -5,8 +5,10 @@ import "time"
 const (
 	// quiet is the pause after which a caller that was reacting to replies is taken to be waiting.
 	quiet = 200 * time.Millisecond
-	// reaction is how soon after a reply a handoff counts as caused by it.
+	// reaction is how soon after a reply a handoff counts as caused by it. A host needs perReply
+	// more for each of the replies that came together.
 	reaction = 100 * time.Millisecond
+	perReply = 20 * time.Microsecond
 	// A caller whose own period is a little over quiet also sends right after each reply. Now and
 	// then the pause is longer, and such a caller gives itself away by sending during it.
 	probe      = 330 * time.Millisecond
@@ -17,6 +19,7 @@ const (
 // sends on its own clock, which should get the full wait and so few parts.
 type pace struct {
 	lastHandoff, lastReply time.Time
+	replies                int
 	// waiting means that the handoffs since the last pause look like reactions.
 	waiting bool
 	// steady means that handoffs kept coming unanswered, so the next reply explains nothing.
@@ -28,7 +31,7 @@ func (p *pace) handoff(now time.Time, maxWait time.Duration) {
 	switch sinceReply, sinceHandoff := now.Sub(p.lastReply), now.Sub(p.lastHandoff); {
 	case min(sinceReply, sinceHandoff) >= maxWait:
 		p.waiting, p.steady, p.hurried = true, false, 0
-	case sinceReply <= reaction:
+	case sinceReply <= reaction+time.Duration(p.replies)*perReply:
 		p.waiting = !p.steady
 	case sinceHandoff >= quiet:
 		p.waiting, p.hurried = false, 0

@@ -21,7 +21,7 @@ type shipment struct {
 	why trigger
 	// giveBack returns rows to the batcher.
 	giveBack func(pieces)
-	// replying is called before callers get receipts.
+	// replying is called when callers get their verdicts.
 	replying func()
 }
 

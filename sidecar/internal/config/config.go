@@ -42,7 +42,7 @@ type Config struct {
 	IdleAfter time.Duration
 
 	// Tenants has the default destination under the empty name. A named tenant inherits the
-	// default's batching and mappings, never its address or credentials.
+	// default's settings, but never its address or credentials.
 	Tenants map[string]Tenant
 }
 

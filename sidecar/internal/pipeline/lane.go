@@ -115,6 +115,7 @@ func (l *lane) close() {
 	if l.tenant.lanes[l.key] == l {
 		delete(l.tenant.lanes, l.key)
 		l.lanes--
+		l.lastActive = time.Now()
 	}
 }
 
