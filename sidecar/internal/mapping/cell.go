@@ -134,7 +134,7 @@ const maxNumberBytes = 400
 func (t *target) bigInteger(v otlp.Value) *big.Int {
 	switch number := math.Float64frombits(v.Number); v.Kind {
 	case otlp.ID:
-		return new(big.Int).SetBytes(v.Bytes)
+		return new(big.Int).SetBytes(v.Bytes())
 	case otlp.Double:
 		if number == math.Trunc(number) && !math.IsInf(number, 0) {
 			whole, _ := big.NewFloat(number).Int(nil)
@@ -156,10 +156,10 @@ func (t *target) shortText(v otlp.Value) string {
 	if v.Kind != otlp.Text {
 		t.rejectKind(v)
 	}
-	if len(v.Bytes) > maxNumberBytes {
-		t.reject("it is a text of %d bytes", len(v.Bytes))
+	if len(v.Bytes()) > maxNumberBytes {
+		t.reject("it is a text of %d bytes", len(v.Bytes()))
 	}
-	return string(bytes.TrimSpace(v.Bytes))
+	return string(bytes.TrimSpace(v.Bytes()))
 }
 
 func (t *target) wideIntegerCell(typ *column.Type, kind otlp.Kind) cell {
@@ -274,8 +274,8 @@ func (t *target) enumWord(typ *column.Type, kind otlp.Kind) word {
 		case otlp.Int, otlp.Uint:
 			ok = values[value] && (v.Kind == otlp.Int || int64(value) >= 0)
 		case otlp.Text, otlp.Absent, otlp.Enum:
-			if value, ok = byName[string(v.Bytes)]; !ok && v.Kind == otlp.Enum && len(v.Bytes) > 0 {
-				name := append(lower[:0], v.Bytes...)
+			if value, ok = byName[string(v.Bytes())]; !ok && v.Kind == otlp.Enum && len(v.Bytes()) > 0 {
+				name := append(lower[:0], v.Bytes()...)
 				name[0] |= 'a' - 'A'
 				value, ok = byEnum[string(name)]
 			}
@@ -299,7 +299,7 @@ func (t *target) uuidCell(kind otlp.Kind) cell {
 		switch v.Kind {
 		case otlp.Absent:
 		case otlp.UUID, otlp.ID, otlp.Binary, otlp.Raw:
-			id, err = uuid.FromBytes(v.Bytes)
+			id, err = uuid.FromBytes(v.Bytes())
 		default:
 			id, err = uuid.Parse(t.shortText(v))
 		}

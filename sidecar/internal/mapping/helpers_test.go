@@ -102,7 +102,7 @@ func ownTable(db *chtest.DB, signal, clauses string, columns ...string) table.Ma
 			m.Columns = append(m.Columns, table.Pair{Column: strings.Trim(strings.Fields(definition)[0], "`"), Source: source})
 		}
 	}
-	db.Exec("DROP TABLE IF EXISTS t", fmt.Sprintf("CREATE TABLE t (%s) ENGINE = %s SETTINGS allow_suspicious_low_cardinality_types = 1",
+	db.Exec("DROP TABLE IF EXISTS t", fmt.Sprintf("CREATE TABLE t (%s) ENGINE = %s SETTINGS index_granularity = 8192 SETTINGS allow_suspicious_low_cardinality_types = 1",
 		strings.Join(definitions, ", "), clauses))
 	return m
 }

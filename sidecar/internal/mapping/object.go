@@ -96,7 +96,7 @@ func (t *target) mapPutter(n *native.Node) objectPutter {
 			putKeys(w, o)
 			s, r := &w.streams[values.Stream], w.reader
 			for i := range o.Keys {
-				if v := r.Member(o, i); v.Kind != otlp.Text || !s.PutASCII(v.Bytes) {
+				if v := r.Member(o, i); v.Kind != otlp.Text || !s.PutASCII(v.Bytes()) {
 					s.PutString(r.TextOf(v))
 				}
 			}
@@ -149,8 +149,8 @@ func (w *worker) jsonBytes(v otlp.Value) int {
 		}
 		return size
 	case otlp.Binary:
-		return 2*word + len(v.Bytes)*4/3
+		return 2*word + len(v.Bytes())*4/3
 	default:
-		return word + len(v.Bytes)
+		return word + len(v.Bytes())
 	}
 }

@@ -74,7 +74,7 @@ func (t *target) firstGetter(sources []*table.Source, required bool) getter {
 	}
 }
 
-func textValue(text []byte) otlp.Value { return otlp.Value{Kind: otlp.Text, Bytes: text} }
+func textValue(text []byte) otlp.Value { return otlp.BytesValue(otlp.Text, text) }
 
 func (t *target) jsonGetter(s *table.Source, required bool) getter {
 	switch s.Kind {
@@ -109,7 +109,7 @@ func (t *target) conversionGetter(op table.Op, get getter) getter {
 		case v.Kind != otlp.ID && v.Kind != otlp.UUID && v.Kind != otlp.Binary:
 			t.reject("it is %s, not bytes", v.Kind)
 		case op == table.HexOp:
-			w.text = hex.AppendEncode(scratch.Reserve(&w.meter, w.text[:0], 2*len(v.Bytes)), v.Bytes)
+			w.text = hex.AppendEncode(scratch.Reserve(&w.meter, w.text[:0], 2*len(v.Bytes())), v.Bytes())
 			return textValue(w.text)
 		default:
 			v.Kind = otlp.Raw
@@ -122,5 +122,5 @@ func (t *target) conversionGetter(op table.Op, get getter) getter {
 func newUUID(w *worker) otlp.Value {
 	binary.BigEndian.PutUint64(w.id[:], uint64(w.in.ReceivedAt.UnixMilli())<<16|0x7000|rand.Uint64()>>52)
 	binary.BigEndian.PutUint64(w.id[8:], 1<<63|rand.Uint64()>>2)
-	return otlp.Value{Kind: otlp.UUID, Bytes: w.id[:]}
+	return otlp.BytesValue(otlp.UUID, w.id[:])
 }

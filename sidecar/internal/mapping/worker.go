@@ -85,7 +85,7 @@ func (w *worker) run(wire []byte, account *memory.Account, in Input) (Output, er
 	for i, name := range w.plan.constants {
 		w.constants[i] = otlp.Value{}
 		if value, ok := in.Constants[name]; ok {
-			w.constants[i] = otlp.Value{Kind: otlp.Text, Bytes: []byte(value)}
+			w.constants[i] = textValue([]byte(value))
 		}
 	}
 	err := w.reader.Walk(wire, in.MaxOutputBytes, w)

@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"outrigger/sidecar/internal/column"
+	"outrigger/sidecar/internal/memory"
 	"outrigger/sidecar/internal/native"
 	"outrigger/sidecar/internal/otlp"
 	"outrigger/sidecar/internal/table"
@@ -35,12 +36,30 @@ func (t *target) writer(n *native.Node) writer {
 		}
 	}
 	put := t.putter(n, kind)
+	t.checkLiterals(plain, source)
 	if source.Op == table.FieldOp && source.Field.Get != nil && kind == source.Kind {
 		// Most columns are a plain field, for which one call is spared.
 		get := source.Field.Get
 		return func(w *worker) { put(w, get(w.reader)) }
 	}
 	return func(w *worker) { put(w, get(w)) }
+}
+
+// checkLiterals refuses now what would be refused in every payload.
+func (t *target) checkLiterals(typ *column.Type, source *table.Source) {
+	switch {
+	case source.Op == table.FirstOp:
+		for _, arg := range source.Args {
+			t.checkLiterals(typ, arg)
+		}
+	case source.Op == table.LiteralOp && typ.Width > 0:
+		w := newWorker(t.plan)
+		w.meter.Open(memory.Unlimited())
+		defer w.meter.Close()
+		t.cell(typ, source.Kind)(w, source.Literal)
+	case source.Op == table.LiteralOp && typ.Class != column.String:
+		t.unfit("a single value")
+	}
 }
 
 // putter compiles the way of values of a kind into a node. An absent value becomes NULL where the
@@ -81,9 +100,9 @@ func (t *target) putter(n *native.Node, kind otlp.Kind) putter {
 
 func (w *worker) putString(s *native.Stream, v otlp.Value) {
 	switch {
-	case v.Kind == otlp.Text && s.PutASCII(v.Bytes):
+	case v.Kind == otlp.Text && s.PutASCII(v.Bytes()):
 	case v.Kind == otlp.ID || v.Kind == otlp.Absent:
-		s.PutHex(v.Bytes)
+		s.PutHex(v.Bytes())
 	default:
 		s.PutString(w.reader.TextOf(v))
 	}
@@ -120,8 +139,8 @@ func (t *target) arrayPutter(n *native.Node, kind otlp.Kind) putter {
 	same := map[column.Class]otlp.Kind{column.Int: otlp.Ints, column.Uint: otlp.Uints, column.Float: otlp.Doubles}[element.Type.Class]
 	if same == kind && element.Type.Width == 8 && element.Form == native.Fixed {
 		return func(w *worker, v otlp.Value) {
-			w.streams[offsets].PutCount(len(v.Bytes) / 8)
-			w.streams[element.Stream].PutBytes(v.Bytes)
+			w.streams[offsets].PutCount(len(v.Bytes()) / 8)
+			w.streams[element.Stream].PutBytes(v.Bytes())
 		}
 	}
 	put := t.putter(element, kind.Element())

@@ -21,7 +21,7 @@ func getter(level Level, slot uint8, d declaration) (Kind, func(*Reader) Value) 
 		return kind, func(r *Reader) Value { return Value{Kind: kind, Number: convert(word(r))} }
 	}
 	numbers := func(kind Kind) (Kind, func(*Reader) Value) {
-		return kind, func(r *Reader) Value { return Value{Kind: kind, Bytes: r.records[level].numbersIn(slot)} }
+		return kind, func(r *Reader) Value { return BytesValue(kind, r.records[level].numbersIn(slot)) }
 	}
 	switch d.encoding {
 	case textField:
@@ -49,7 +49,7 @@ func getter(level Level, slot uint8, d declaration) (Kind, func(*Reader) Value) 
 	case boolField:
 		return number(Bool, func(n uint64) uint64 { return min(n, 1) })
 	case enumField:
-		names := byteStrings(d.names)
+		names := d.names
 		return Enum, func(r *Reader) Value { return enumValue(names, int32(word(r))) }
 	case doubleField:
 		return Double, func(r *Reader) Value { return r.records[level].optional(slot, Double) }
@@ -70,7 +70,7 @@ func filled(kind Kind, data []byte) Value {
 	if len(data) == 0 {
 		return Value{}
 	}
-	return Value{Kind: kind, Bytes: data}
+	return BytesValue(kind, data)
 }
 
 func timeValue(nanos uint64) Value {
@@ -80,18 +80,10 @@ func timeValue(nanos uint64) Value {
 	return Value{Kind: Time, Number: nanos}
 }
 
-func byteStrings(names []string) [][]byte {
-	all := make([][]byte, len(names))
-	for i, name := range names {
-		all[i] = []byte(name)
-	}
-	return all
-}
-
-func enumValue(names [][]byte, number int32) Value {
+func enumValue(names []string, number int32) Value {
 	v := Value{Kind: Enum, Number: uint64(number)}
 	if v.Number < uint64(len(names)) {
-		v.Bytes = names[number]
+		v.data = names[number]
 	}
 	return v
 }
@@ -111,7 +103,7 @@ func (r *Reader) id(at uint64, width int) Value {
 	if binary.LittleEndian.Uint64(id)|binary.LittleEndian.Uint64(id[width-8:]) == 0 {
 		return Value{}
 	}
-	return Value{Kind: ID, Bytes: id}
+	return BytesValue(ID, id)
 }
 
 // repairID reads the ids of another length that can mean only one thing.
@@ -170,8 +162,7 @@ func (c *Catalog) deriveLog() {
 }
 
 func (c *Catalog) deriveMetric() {
-	names := byteStrings(MetricTypes)
-	c.derive("metric.type", Group, Enum, func(r *Reader) Value { return enumValue(names, int32(r.metricType)) })
+	c.derive("metric.type", Group, Enum, func(r *Reader) Value { return enumValue(MetricTypes, int32(r.metricType)) })
 	number := func(level Level, prefix string) func(*Reader) Value {
 		double, integer := c.slots[prefix+".as_double"], c.slots[prefix+".as_int"]
 		return func(r *Reader) Value {

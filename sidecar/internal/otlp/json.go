@@ -66,10 +66,10 @@ func (r *Reader) separate(dst []byte) []byte {
 func (r *Reader) appendJSON(dst []byte, v Value, style jsonStyle) []byte {
 	number := math.Float64frombits(v.Number)
 	switch {
-	case v.Kind == Absent, v.Kind == Binary && len(v.Bytes) == 0:
+	case v.Kind == Absent, v.Kind == Binary && len(v.Bytes()) == 0:
 		return r.put(dst, "null")
 	case v.Kind == Text, v.Kind == Enum:
-		return r.appendString(dst, r.valid(v.Bytes))
+		return r.appendString(dst, r.valid(v.Bytes()))
 	case v.Kind == Map:
 		o := r.Open(v)
 		defer r.Close()

@@ -254,22 +254,21 @@ func (r *Reader) Values(v Value) Cursor {
 	if v.Kind == Array {
 		return cursor(v.Number, 1)
 	}
-	return Cursor{end: len(v.Bytes)}
+	return Cursor{end: len(v.Bytes())}
 }
 
 // NextValue returns the next value of the list that the cursor was made for.
 func (r *Reader) NextValue(list Value, c *Cursor) (Value, bool) {
 	if list.Kind == Array {
 		at, ok := r.advance(c)
-		var a attribute
-		r.parseValue(&a, at, checked)
+		a := r.parseValue(attribute{}, at, checked)
 		return r.value(&a), ok
 	}
 	if c.pos >= c.end {
 		return Value{}, false
 	}
 	c.pos += 8
-	return Value{Kind: list.Kind.Element(), Number: binary.LittleEndian.Uint64(list.Bytes[c.pos-8:])}, true
+	return Value{Kind: list.Kind.Element(), Number: binary.LittleEndian.Uint64(list.Bytes()[c.pos-8:])}, true
 }
 
 // Element returns the kind of the values in a list of kind k, and Absent if k is no list.

@@ -218,7 +218,7 @@ func (r *Reader) resolveAttributes(rec *record, slot uint8) {
 	for indexes := rec.numbersIn(slot); len(indexes) > 0; indexes = indexes[8:] {
 		at := r.entry(attributeTable, binary.LittleEndian.Uint64(indexes))
 		a := attribute{key: r.stringAt(r.varints(at)[1])}
-		r.below(at, []int{2}, func(value uint64) { r.parseValue(&a, value, 3) })
+		r.below(at, []int{2}, func(value uint64) { a = r.parseValue(a, value, 3) })
 		rec.attributes = scratch.Append(r.meter, rec.attributes, a)
 	}
 }

@@ -92,7 +92,8 @@ func (r *Reader) Walk(wire []byte, maxBytes int, visitor Visitor) error {
 	}
 	cause := strings.TrimPrefix(r.path(defect.field)+": "+defect.cause, ": ")
 	for _, signal := range protocol.Signals {
-		if other := NewReader(CatalogOf(signal), r.meter); signal != r.catalog.signal && other.try(wire, maxBytes, nobody{}) == nil && other.items > 0 {
+		other := NewReader(CatalogOf(signal), r.meter)
+		if signal != r.catalog.signal && other.try(wire, maxBytes, nobody{}) == nil && other.items > 0 && other.unknown == 0 {
 			return protocol.Errorf(protocol.BadPayload, "the payload looks like %s, not %s: %s", signal, r.catalog.signal, cause)
 		}
 	}

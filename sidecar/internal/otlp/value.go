@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf8"
+	"unsafe"
 
 	"outrigger/sidecar/internal/scratch"
 )
@@ -64,9 +65,22 @@ func (k Kind) String() string {
 
 // A Value is one value of a payload. Its Bytes last until the reader is next asked for one.
 type Value struct {
-	Kind   Kind
+	Kind Kind
+	// spare is some of the capacity behind data. A slice in their place would make the struct too
+	// large for the compiler to keep in registers, which costs a fifth of the mapping's speed.
+	spare  uint8
 	Number uint64
-	Bytes  []byte
+	data   string
+}
+
+// BytesValue returns a value of a kind that has Bytes. It does not copy them.
+func BytesValue(kind Kind, data []byte) Value {
+	return Value{Kind: kind, spare: uint8(min(cap(data)-len(data), math.MaxUint8)), data: unsafe.String(unsafe.SliceData(data), len(data))}
+}
+
+// Bytes returns the value's bytes, which must not be changed.
+func (v Value) Bytes() []byte {
+	return unsafe.Slice(unsafe.StringData(v.data), len(v.data)+int(v.spare))[:len(v.data)]
 }
 
 // TextOf returns a value as valid UTF-8, unless it is Raw, in the form that the Collector stores in a String column.
@@ -75,9 +89,9 @@ func (r *Reader) TextOf(v Value) []byte {
 	case Absent:
 		return nil
 	case Text:
-		return r.valid(v.Bytes)
+		return r.valid(v.Bytes())
 	case Enum, Raw:
-		return v.Bytes
+		return v.Bytes()
 	case Array, Map, Ints, Uints, Doubles:
 		r.text = r.appendJSON(r.text[:0], v, jsonStyle{})
 	default:
@@ -98,7 +112,7 @@ func (r *Reader) valid(text []byte) []byte {
 }
 
 // scalarBytes is enough room for appendScalar.
-func scalarBytes(v Value) int { return 64 + base64.StdEncoding.EncodedLen(len(v.Bytes)) }
+func scalarBytes(v Value) int { return 64 + base64.StdEncoding.EncodedLen(len(v.Bytes())) }
 
 func appendScalar(dst []byte, v Value) []byte {
 	switch v.Kind {
@@ -109,11 +123,11 @@ func appendScalar(dst []byte, v Value) []byte {
 	case Double:
 		return AppendDouble(dst, math.Float64frombits(v.Number))
 	case Binary, Raw:
-		return base64.StdEncoding.AppendEncode(dst, v.Bytes)
+		return base64.StdEncoding.AppendEncode(dst, v.Bytes())
 	case ID:
-		return hex.AppendEncode(dst, v.Bytes)
+		return hex.AppendEncode(dst, v.Bytes())
 	case UUID:
-		return AppendUUID(dst, v.Bytes)
+		return AppendUUID(dst, v.Bytes())
 	case Time:
 		return time.Unix(int64(v.Number/1e9), int64(v.Number%1e9)).UTC().AppendFormat(dst, "2006-01-02T15:04:05.000000000Z")
 	default:

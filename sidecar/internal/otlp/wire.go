@@ -186,7 +186,7 @@ func (r *Reader) parse(rec *record, m *message, at uint64) {
 		case attributesField:
 			rec.attributes = r.appendAttribute(rec.attributes, word, m.depth+1)
 		case valueField:
-			r.parseValue(&rec.body, word, m.depth+1)
+			rec.body = r.parseValue(rec.body, word, m.depth+1)
 		case inlineField:
 			r.parse(rec, rule.inline, word)
 		case listField, childrenField:
@@ -268,11 +268,10 @@ type attribute struct {
 }
 
 func (r *Reader) value(a *attribute) Value {
-	v := Value{Kind: a.kind, Number: a.word}
 	if a.kind == Text || a.kind == Binary {
-		v.Bytes = r.bytes(a.word)
+		return BytesValue(a.kind, r.bytes(a.word))
 	}
-	return v
+	return Value{Kind: a.kind, Number: a.word}
 }
 
 // appendAttribute reads a KeyValue that has depth messages around it.
@@ -307,7 +306,7 @@ func (r *Reader) parseAttribute(at uint64, depth int) (a attribute) {
 				a.key = word
 			}
 		case tag == key(2, protowire.BytesType):
-			r.parseValue(&a, word, depth+1)
+			a = r.parseValue(a, word, depth+1)
 		case tag == key(3, protowire.VarintType) && r.indexed() && word != 0:
 			a.key = r.stringAt(word)
 		case tag>>3 <= 2:
@@ -317,8 +316,8 @@ func (r *Reader) parseAttribute(at uint64, depth int) (a attribute) {
 	return a
 }
 
-// parseValue reads an AnyValue.
-func (r *Reader) parseValue(a *attribute, at uint64, depth int) {
+// parseValue reads an AnyValue into an attribute.
+func (r *Reader) parseValue(a attribute, at uint64, depth int) attribute {
 	checkDepth(depth)
 	for pos, end := bounds(at); pos < end; {
 		var tag, word uint64
@@ -352,12 +351,13 @@ func (r *Reader) parseValue(a *attribute, at uint64, depth int) {
 			r.checkNested(a, depth+1)
 		}
 	}
+	return a
 }
 
 // checked is the depth to pass when a value is read again, so that its content is checked once.
 const checked = 0
 
-func (r *Reader) checkNested(a *attribute, depth int) {
+func (r *Reader) checkNested(a attribute, depth int) {
 	checkDepth(depth)
 	for pos, end := bounds(a.word); pos < end; {
 		var tag, word uint64
@@ -368,7 +368,7 @@ func (r *Reader) checkNested(a *attribute, depth int) {
 		case a.kind == Map:
 			r.parseAttribute(word, depth+1)
 		default:
-			r.parseValue(&attribute{}, word, depth+1)
+			r.parseValue(attribute{}, word, depth+1)
 		}
 	}
 }

@@ -67,7 +67,7 @@ func (p *parser) quoted() (text string, found bool, err error) {
 
 func (p *parser) source(depth int) (*Source, error) {
 	if text, found, err := p.quoted(); found || err != nil {
-		return literal(otlp.Value{Kind: otlp.Text, Bytes: []byte(text)}), err
+		return literal(otlp.BytesValue(otlp.Text, []byte(text))), err
 	}
 	name := p.word(",()[] \t\n\"'“”‘’")
 	switch {

@@ -161,7 +161,7 @@ func (s *Source) combine(name string) error {
 		if len(sets) != 2 || sets[0].Op != LiteralOp || sets[0].Kind != otlp.Text {
 			return usage
 		}
-		text, sets = string(sets[0].Literal.Bytes), sets[1:]
+		text, sets = string(sets[0].Literal.Bytes()), sets[1:]
 	}
 	s.Op, s.Kind, s.Args = SetOp, otlp.Attributes, nil
 	for _, set := range sets {
