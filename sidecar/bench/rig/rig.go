@@ -31,25 +31,23 @@ type Service interface {
 	Process() *proc.Process
 }
 
-// Store sends payloads and waits for the service's last word on each.
-func Store(service Service, payloads ...Payload) (err error) {
-	waits := make([]func() error, len(payloads))
-	for i, payload := range payloads {
-		if waits[i], err = service.Send(payload); err != nil {
-			return fmt.Errorf("payload %d: %w", i, err)
-		}
+// Store sends a payload and waits for the service's last word on it.
+func Store(service Service, payload Payload) error {
+	wait, err := service.Send(payload)
+	if err != nil {
+		return err
 	}
-	return Finish(service, waits)
+	return Finish(service, wait)
 }
 
 // Finish flushes a service and waits for its last word on what was sent.
-func Finish(service Service, waits []func() error) error {
+func Finish(service Service, waits ...func() error) error {
 	if err := service.Flush(); err != nil {
 		return err
 	}
-	for i, wait := range waits {
+	for _, wait := range waits {
 		if err := wait(); err != nil {
-			return fmt.Errorf("payload %d: %w", i, err)
+			return err
 		}
 	}
 	return nil

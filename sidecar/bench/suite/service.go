@@ -74,7 +74,7 @@ func (t *trial) deliver(service rig.Service, db *chtest.DB, f feed) {
 		})
 	}
 	rig.Check(t, senders.Wait())
-	rig.Check(t, rig.Finish(service, waits))
+	rig.Check(t, rig.Finish(service, waits...))
 	// The Collector answers before it inserts.
 	for deadline := time.Now().Add(time.Minute); rig.Rows(db) < want && time.Now().Before(deadline); {
 		time.Sleep(100 * time.Millisecond)

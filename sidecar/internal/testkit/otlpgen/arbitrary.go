@@ -129,6 +129,8 @@ func (f filler) tame(message proto.Message) {
 	switch m := message.(type) {
 	case *tracepb.Span:
 		m.StartTimeUnixNano = m.EndTimeUnixNano - pick(f.random, 0, 1, f.Uint64N(uint64(time.Minute)))
+	case *profilespb.Line:
+		m.Line = int64(int32(m.Line))
 	case *profilespb.ProfilesDictionary:
 		for i := 1; i < dictionaryEntries; i++ {
 			m.StringTable[i] += string(rune('a' + i))
