@@ -60,7 +60,7 @@ fuzz: need-go ## Run each Go fuzz target for FUZZTIME (10m)
 
 bench: build bin/collector bin/bench $(BENCH_MODULES) ## Measure beside the peers; docs/benchmarks.md has the options
 	npm --prefix sidecar/bench/node run --silent build
-	@bin/bench -only='$(ONLY)' -case='$(CASE)' $(if $(QUICK),-quick) $(if $(PUBLISH),-publish)
+	@bin/bench -only='$(ONLY)' -case='$(CASE)' $(if $(QUICK),-quick) $(if $(PROFILE),-profile) $(if $(PUBLISH),-publish)
 
 lint: lint-go lint-node ## Check all code with golangci-lint, Biome and tsc
 

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -16,6 +17,8 @@ type SidecarOptions struct {
 	Config   string // the YAML file's text
 	OverHTTP bool   // reach ClickHouse over HTTP instead of TCP
 	Threads  int    // 0 leaves the choice to the sidecar
+	// ProfilingPort, unless 0, is where the sidecar serves /debug/pprof/.
+	ProfilingPort int
 	// Constants go with every payload.
 	Constants map[string]string
 }
@@ -43,6 +46,9 @@ func StartSidecar(t chtest.T, db *chtest.DB, options SidecarOptions) *Sidecar {
 	}
 	cmd := Command(t, "outrigger", "serve", "--socket", socket, "--config", config, "--clickhouse", url)
 	setIfPositive(cmd, "OUTRIGGER_THREADS", options.Threads)
+	if options.ProfilingPort != 0 {
+		cmd.Args = append(cmd.Args, "--profiling", fmt.Sprint("--metrics=127.0.0.1:", options.ProfilingPort))
+	}
 	s := &Sidecar{Socket: socket, process: Start(t, cmd), constants: options.Constants}
 	Check(t, s.process.WaitUntil(func() bool { return Command(t, "outrigger", "ping", "--socket", socket).Run() == nil }))
 

@@ -16,7 +16,7 @@ func (t *trial) raceHosts(j job, vias ...string) (ours *contestant, peers []*con
 		}
 		peers = append(peers, peer.contestant)
 	}
-	t.race(append(peers, first.contestant)...)
+	t.race(append([]*contestant{first.contestant}, peers...)...)
 	return first.contestant, peers
 }
 

@@ -9,17 +9,23 @@ import (
 func hostSection(s *Suite) {
 	for _, d := range []data{{items: 500}, {items: usualItems}} {
 		s.try("Node: "+d.String(), func(t *trial) {
-			ours, peer := t.raceInserts(t.payloadJob("insert", t.load(d, t.scaled(40_000), 0)))
-			t.compare(mainThreadCPU, ours, peer).Goal.AtMost = 100
-			t.compare(totalCPU, ours, peer)
+			ours, peers := t.raceInserts(t.payloadJob("insert", t.load(d, t.scaled(24_000), 0)))
+			for _, peer := range peers {
+				t.compare(mainThreadCPU, ours, peer).Goal.AtMost = 100
+			}
+			for _, peer := range peers {
+				t.compare(totalCPU, ours, peer)
+			}
 		})
 	}
 	s.try("Node: traces, 8,192 a second", func(t *trial) {
-		j := t.payloadJob("insert", t.load(data{}, t.scaled(10*usualItems), 0))
+		j := t.payloadJob("insert", t.load(data{}, t.scaled(8*usualItems), 0))
 		j.IntervalMs, j.InFlight, j.WatchLoop = 250, len(j.Files), true
-		ours, peer := t.raceInserts(j)
-		row := t.compare(loopDelay, ours, peer)
-		row.Goal.Ratio, row.Bar = 10, "Node host at 8,192 spans a second"
+		ours, peers := t.raceInserts(j)
+		for _, peer := range peers {
+			row := t.compare(loopDelay, ours, peer)
+			row.Goal.Ratio, row.Bar = 10, "Node host at 8,192 spans a second"
+		}
 	})
 	for _, d := range []data{{items: 1}, {items: 50}} {
 		s.try("Go: "+d.String(), func(t *trial) {
@@ -39,16 +45,20 @@ func hostSection(s *Suite) {
 	})
 }
 
-// raceInserts races `insert` against a host that decodes, builds rows and inserts them itself.
-func (t *trial) raceInserts(j job) (ours, peer *contestant) {
+// raceInserts races `insert` against hosts that decode, build rows and insert them themselves.
+func (t *trial) raceInserts(j job) (ours *contestant, peers []*contestant) {
 	db := t.server.NewDatabase(t)
-	streaming := j
-	streaming.InFlight = len(j.Files)                     // the sidecar's credit is the bound
-	ours = t.host(streaming, viaOutrigger, db).contestant // and this creates the table
-	peer = t.host(j, viaInline, db).contestant
-	peer.name = "inline decode, JSON insert"
-	t.race(ours, peer)
-	return ours, peer
+	handoffs := j
+	handoffs.Primer = t.files(t.load(data{items: 1}, 1, 0))[0]
+	handoffs.InFlight = len(j.Files)                     // the sidecar's credit is the bound
+	ours = t.host(handoffs, viaOutrigger, db).contestant // creates the table for all
+	for _, j.Streams = range []bool{true, false} {
+		peer := t.host(j, viaInline, db).contestant
+		peer.name = map[bool]string{true: "inline, streamed insert", false: "inline, array insert"}[j.Streams]
+		peers = append(peers, peer)
+	}
+	t.race(append([]*contestant{ours}, peers...)...)
+	return ours, peers
 }
 
 func (t *trial) sendCommand(l load) *contestant {

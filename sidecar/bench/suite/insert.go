@@ -70,7 +70,7 @@ func insertSection(s *Suite) {
 				roomy.name += ", GOGC=400"
 				peers = slices.Insert(peers, 1, roomy)
 			}
-			t.race(append(peers, ours)...)
+			t.race(append([]*contestant{ours}, peers...)...)
 			row := t.compare(serviceCPU, ours, peer)
 			row.Goal.Ratio, row.Bar = 8, "insert, "+d.signal
 			for _, other := range peers[1:] {

@@ -23,23 +23,28 @@ func (t *trial) rowsHost(j job, via string) *contestant {
 
 func insertRowsSection(s *Suite) {
 	s.try("objects, and the same as a Buffer", func(t *trial) {
-		objects := job{Source: "objects", Calls: 4, InFlight: 4, RowsPerCall: t.scaled(50_000)}
-		buffer := objects
-		buffer.Source = "buffer"
-		ours, peer := t.rowsHost(objects, viaOutrigger), t.rowsHost(objects, viaClient)
-		oursRaw, peerRaw := t.rowsHost(buffer, viaOutrigger), t.rowsHost(buffer, viaClient)
-		peerRaw.name += ", same Buffer"
-		t.race(ours, peer, oursRaw, peerRaw)
+		start := func(source, via, peerName string, streams bool) *contestant {
+			host := t.rowsHost(job{Source: source, Streams: streams, Calls: 4, InFlight: 4, RowsPerCall: t.scaled(25_000)}, via)
+			host.name += peerName
+			return host
+		}
+		objects, buffer := start("objects", viaOutrigger, "", false), start("buffer", viaOutrigger, "", false)
+		stream, array := start("objects", viaClient, ", stream", true), start("objects", viaClient, ", array", false)
+		raw := start("buffer", viaClient, ", Buffer", false)
+		t.race(objects, buffer, stream, array, raw)
 
 		t.name = "objects"
-		row := t.compare(mainThreadCPU, ours, peer)
-		row.Goal.Ratio, row.Bar = 2, "insertRows, objects"
-		t.compare(totalCPU, ours, peer)
-		t.compare(serverCPU, ours, peer)
-		t.name, peer.name = "a Buffer of JSON lines", peer.name+", objects"
-		t.compare(mainThreadCPU, oursRaw, peer).Goal.Ratio = 20
-		t.compare(mainThreadCPU, oursRaw, peerRaw)
-		t.compare(totalCPU, oursRaw, peerRaw)
+		for _, peer := range []*contestant{stream, array} {
+			row := t.compare(mainThreadCPU, objects, peer)
+			row.Goal.Ratio, row.Bar = 2, "insertRows, objects"
+			t.compare(totalCPU, objects, peer)
+		}
+		t.compare(serverCPU, objects, array)
+		t.name = "a Buffer of JSON lines"
+		t.compare(mainThreadCPU, buffer, stream).Goal.Ratio = 20
+		t.compare(mainThreadCPU, buffer, array).Goal.Ratio = 20
+		t.compare(mainThreadCPU, buffer, raw)
+		t.compare(totalCPU, buffer, raw)
 	})
 
 	s.try("1 GB from an iterable", func(t *trial) {

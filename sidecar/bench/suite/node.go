@@ -20,10 +20,12 @@ type job struct {
 	InFlight   int    `json:"inFlight"`
 	IntervalMs int    `json:"intervalMs"`
 	WatchLoop  bool   `json:"watchLoop"`
+	Streams    bool   `json:"streams"`
 	Socket     string `json:"socket"`
 	ClickHouse string `json:"clickhouse"`
 
 	Files    []string `json:"files"`
+	Primer   string   `json:"primer"`
 	Signal   string   `json:"signal"`
 	Format   string   `json:"format"`
 	Encoding string   `json:"encoding"`
@@ -63,7 +65,7 @@ func (t *trial) host(j job, via string, db *chtest.DB) host {
 	j.Via, j.ClickHouse = via, db.HTTPURL()
 	var sidecar *proc.Process
 	if via == viaOutrigger {
-		started := rig.StartSidecar(t, db, rig.SidecarOptions{})
+		started := t.startSidecar(db, rig.SidecarOptions{})
 		j.Socket, sidecar = started.Socket, started.Process()
 	}
 	ask := t.startNode(j)

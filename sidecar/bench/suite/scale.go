@@ -46,7 +46,7 @@ func scaleSection(s *Suite) {
 
 // discarder has a sidecar decode a load as fast as it can.
 func (t *trial) discarder(l load, threads int) *contestant {
-	sidecar := rig.StartSidecar(t, t.server.DB, rig.SidecarOptions{Threads: threads})
+	sidecar := t.startSidecar(t.server.DB, rig.SidecarOptions{Threads: threads})
 	rig.Check(t, decodeAndDiscard(sidecar.Socket, l.payloads[:l.distinct]))
 	return &contestant{name: fmt.Sprint(threads, " thread"), round: func() figures {
 		sidecarSpent, readerSpent, start := t.stopwatch(sidecar.Process().PID()), t.stopwatch(os.Getpid()), time.Now()

@@ -27,7 +27,7 @@ type feed struct {
 func (t *trial) sidecar(f feed, options rig.SidecarOptions, ddl ...string) *contestant {
 	db := t.server.NewDatabase(t)
 	db.Exec(ddl...)
-	return t.service("Outrigger", rig.StartSidecar(t, db, options), db, f)
+	return t.service("Outrigger", t.startSidecar(db, options), db, f)
 }
 
 // collector does the same for a Collector.
@@ -42,6 +42,10 @@ func (t *trial) service(name string, service rig.Service, db *chtest.DB, f feed)
 	warmUp.load = f.firstBatch()
 	t.deliver(service, db, warmUp)
 	return &contestant{name: name, round: func() figures {
+		if f.inFlight > 0 {
+			// A round continues a steady load, in which each call follows a reply.
+			rig.Check(t, rig.Store(service, f.payloads[0]))
+		}
 		serviceSpent, senderSpent, start := t.stopwatch(service.Process().PID()), t.stopwatch(os.Getpid()), time.Now()
 		peak := peakResident(service.Process(), func() { t.deliver(service, db, f) })
 		items := float64(f.items)

@@ -37,6 +37,8 @@ var Sections = []Section{
 type Suite struct {
 	// Quick cuts the load and runs one round: enough to see that all works, too little to quote.
 	Quick bool
+	// Profile adds rounds to each case, and saves its sidecar's CPU profile of them.
+	Profile bool
 	// Selects says whether to run the case of this name.
 	Selects func(name string) bool
 	// Progress gets a line per case, and each failure.
@@ -56,11 +58,12 @@ func (s *Suite) Run(section Section) []report.Row {
 
 // A trial is one case under way. It is the chtest.T of all that the case starts.
 type trial struct {
-	suite    *Suite
-	name     string
-	rounds   int
-	server   *chtest.Server
-	cleanups []func()
+	suite         *Suite
+	name          string
+	rounds        int
+	server        *chtest.Server
+	cleanups      []func()
+	profilingPort int // of the case's first sidecar
 }
 
 type failure string
@@ -126,7 +129,7 @@ type contestant struct {
 }
 
 // race gives the contestants their rounds in turns, so that a slow spell of the
-// machine falls on all of them.
+// machine falls on all of them. The first is the one that is profiled.
 func (t *trial) race(contestants ...*contestant) {
 	for _, c := range contestants {
 		c.samples = map[measure]report.Samples{}
@@ -137,6 +140,9 @@ func (t *trial) race(contestants ...*contestant) {
 				c.samples[measure] = append(c.samples[measure], value)
 			}
 		}
+	}
+	if t.profilingPort != 0 {
+		t.profile(contestants[0])
 	}
 }
 

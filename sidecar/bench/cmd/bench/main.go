@@ -24,31 +24,38 @@ import (
 // resultsHeading starts the part of docs/benchmarks.md that a run replaces.
 const resultsHeading = "\n## Results\n"
 
+type options struct {
+	only, cases             string
+	quick, profile, publish bool
+}
+
 func main() {
-	only := flag.String("only", "", "the sections to run, with commas between (default: all)")
-	cases := flag.String("case", "", "run only the cases whose names match this regular expression")
-	quick := flag.Bool("quick", false, "one short round of each case: a trial, not a measurement")
-	publish := flag.Bool("publish", false, "write the results and the chart to docs/ instead of .cache/")
+	var o options
+	flag.StringVar(&o.only, "only", "", "the sections to run, with commas between (default: all)")
+	flag.StringVar(&o.cases, "case", "", "run only the cases whose names match this regular expression")
+	flag.BoolVar(&o.quick, "quick", false, "one short round of each case: a trial, not a measurement")
+	flag.BoolVar(&o.profile, "profile", false, "also save each case's CPU profile of the sidecar in .cache/")
+	flag.BoolVar(&o.publish, "publish", false, "write the results and the chart to docs/ instead of .cache/")
 	flag.Parse()
-	if err := run(*only, *cases, *quick, *publish); err != nil {
+	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(only, cases string, quick, publish bool) error {
-	if quick && publish {
+func run(o options) error {
+	if o.quick && o.publish {
 		return errors.New("a quick run is too short to publish")
 	}
-	sections, err := selectSections(only)
+	sections, err := selectSections(o.only)
 	if err != nil {
 		return err
 	}
-	pattern, err := regexp.Compile(cases)
+	pattern, err := regexp.Compile(o.cases)
 	if err != nil {
 		return err
 	}
-	runner := suite.Suite{Quick: quick, Selects: pattern.MatchString, Progress: os.Stderr}
+	runner := suite.Suite{Quick: o.quick, Profile: o.profile, Selects: pattern.MatchString, Progress: os.Stderr}
 	start := time.Now()
 	var all []report.Row
 	var tables strings.Builder
@@ -60,9 +67,12 @@ func run(only, cases string, quick, publish bool) error {
 			all = append(all, rows...)
 		}
 	}
+	if len(all) == 0 {
+		return errors.New("no case gave a result")
+	}
 	summary := summarize(all, time.Since(start))
 	fmt.Println(summary)
-	if err := save(summary+"\n\n![Outrigger beside its peers](benchmarks.svg)\n"+tables.String(), report.Chart(all), publish && runner.Failed == 0); err != nil {
+	if err := save(summary+"\n\n![Outrigger beside its peers](benchmarks.svg)\n"+tables.String(), report.Chart(all), o.publish && runner.Failed == 0); err != nil {
 		return err
 	}
 	if runner.Failed > 0 {

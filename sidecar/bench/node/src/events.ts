@@ -1,5 +1,4 @@
 // The ways to insert a host's own rows.
-import { Readable } from "node:stream";
 import { Outrigger } from "../../../../clients/node";
 import { connect } from "./clickhouse";
 import type { Job, Way } from "./job";
@@ -59,24 +58,6 @@ export function eventsWay(job: Job): Way {
       flush: () => outrigger.flush(),
     };
   }
-  const client = connect(job);
-  // Deduplication by content would drop a round that repeats the last.
-  const clickhouse_settings = { async_insert: 0, insert_deduplicate: 0, deduplicate_insert: "disable" } as const;
-  return {
-    calls: job.calls,
-    async call(index) {
-      const [table, rows] = [tableOf(index), rowsOf(index)];
-      if (Buffer.isBuffer(rows)) {
-        const values = Readable.from(rows, { objectMode: false });
-        const { stream } = await client.exec({
-          query: `INSERT INTO ${table} FORMAT JSONEachRow`,
-          values,
-          clickhouse_settings,
-        });
-        await stream.toArray();
-      } else {
-        await client.insert({ table, values: Readable.from(rows), format: "JSONEachRow", clickhouse_settings });
-      }
-    },
-  };
+  const insert = connect(job);
+  return { calls: job.calls, call: (index) => insert(tableOf(index), rowsOf(index)) };
 }

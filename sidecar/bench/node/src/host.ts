@@ -41,12 +41,15 @@ async function main(): Promise<void> {
   const way = job.work === "insertRows" ? eventsWay(job) : payloadsWay(job);
   for await (const command of createInterface({ input: process.stdin })) {
     if (command === "warm up") {
+      await way.prime?.();
       // An iterable's one call is long enough to warm itself up.
       const calls = job.source === "iterable" ? 0 : Math.ceil(way.calls / (job.work === "insertRows" ? 10 : 2));
       const result = await run({ ...job, intervalMs: 0 }, way, calls);
       console.log(JSON.stringify({ digest: digest(job, result) }));
     } else {
-      console.log(JSON.stringify(await measure(() => run(job, way, way.calls), job.watchLoop)));
+      const figures = await measure(() => run(job, way, way.calls), job.watchLoop);
+      await way.check?.();
+      console.log(JSON.stringify(figures));
     }
   }
   process.exit();

@@ -8,11 +8,15 @@ export interface Job {
   intervalMs: number;
   /** Watching the event loop costs CPU, so only the jobs that ask for it pay. */
   watchLoop: boolean;
+  /** A peer gives @clickhouse/client its rows as a stream, and not as an array. */
+  streams: boolean;
   socket: string;
   clickhouse: string;
 
   /** For OTLP: the payload of each call. */
   files: string[];
+  /** For insert: a tiny payload to warm up with. */
+  primer: string;
   signal: "traces" | "logs" | "metrics" | "profiles";
   format: "protobuf" | "json";
   encoding: "gzip" | "";
@@ -28,6 +32,10 @@ export interface Job {
 export interface Way {
   calls: number;
   call(index: number): Promise<unknown>;
+  /** Runs before the warm-up. */
+  prime?(): Promise<unknown>;
   /** Runs once the last call has started. */
   flush?(): Promise<void>;
+  /** Runs after a round, and throws if the work took another way than this. */
+  check?(): Promise<void>;
 }

@@ -1,8 +1,8 @@
 // The ways to handle OTLP payloads.
+import { deepStrictEqual } from "node:assert";
 import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { Readable } from "node:stream";
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import { Piscina } from "piscina";
@@ -13,32 +13,35 @@ import { convert, type Task } from "./task";
 
 type Handle = (body: Buffer) => Promise<unknown>;
 
-/** Below this size the client decodes inline by design. */
-const SMALL_BODY_BYTES = 8192;
+/** The client's code runs once a call and a peer's once an item, so it needs more calls before V8 optimizes it. */
+const PRIMING_CALLS = 5000;
 
-function viaOutrigger(job: Job, bodies: Buffer[]): Pick<Way, "flush"> & { handle: Handle } {
-  const refuse = (): never => {
-    throw new Error("the client fell back, so the sidecar was not what was measured");
-  };
-  const small = bodies.some((body) => body.length < SMALL_BODY_BYTES);
-  const outrigger = new Outrigger({ socket: job.socket, fallback: small ? {} : { decode: refuse } });
+function viaOutrigger(job: Job): Omit<Way, "calls" | "call"> & { handle: Handle } {
+  const outrigger = new Outrigger({ socket: job.socket });
   const payload = { signal: job.signal, contentType: job.format, contentEncoding: job.encoding };
-  if (job.work === "decode") return { handle: (body) => outrigger.decode({ ...payload, body }) };
-  if (job.work === "rows") return { handle: (body) => outrigger.rows({ ...payload, body }) };
-  return { handle: (body) => outrigger.insert({ ...payload, body }), flush: () => outrigger.flush() };
+  if (job.work === "insert") {
+    const handle: Handle = (body) => outrigger.insert({ ...payload, body });
+    const flush = (): Promise<void> => outrigger.flush();
+    const primer = readFileSync(job.primer);
+    const prime = (): Promise<unknown> =>
+      Promise.all([...Array.from({ length: PRIMING_CALLS }, () => handle(primer)), flush()]);
+    return { handle, flush, prime };
+  }
+  return {
+    handle: (body) =>
+      job.work === "rows" ? outrigger.rows({ ...payload, body }) : outrigger.decode({ ...payload, body }),
+    check: async () => deepStrictEqual((await outrigger.stats()).fallbacks, {}),
+  };
 }
 
 function viaInline(job: Job): Handle {
   // zlib's own threads inflate, which spares the main thread.
   const inflate = job.encoding === "gzip" ? promisify(gunzip) : async (body: Buffer): Promise<Buffer> => body;
   if (job.work !== "insert") return async (body) => convert(job, await inflate(body));
-  const client = connect(job);
+  const insert = connect(job);
   return async (body) => {
     const tables = convert({ ...job, work: "rows" }, await inflate(body)) as Record<string, object[]>;
-    for (const [table, rows] of Object.entries(tables)) {
-      const clickhouse_settings = { async_insert: 0, deduplicate_insert: "disable" } as const;
-      await client.insert({ table, values: Readable.from(rows), format: "JSONEachRow", clickhouse_settings });
-    }
+    for (const [table, rows] of Object.entries(tables)) await insert(table, rows);
   };
 }
 
@@ -63,9 +66,9 @@ export function payloadsWay(job: Job): Way {
   const read = (file: string): Buffer => Buffer.from(new Uint8Array(readFileSync(file)).buffer);
   const files = new Map([...new Set(job.files)].map((file) => [file, read(file)]));
   const bodies = job.files.map((file) => files.get(file) as Buffer);
-  const { handle, flush } =
+  const { handle, ...hooks } =
     job.via === "Outrigger"
-      ? viaOutrigger(job, bodies)
-      : { handle: job.via === "inline" ? viaInline(job) : viaPool(job, job.via !== "worker pool"), flush: undefined };
-  return { calls: bodies.length, call: (index) => handle(bodies[index]), flush };
+      ? viaOutrigger(job)
+      : { handle: job.via === "inline" ? viaInline(job) : viaPool(job, job.via !== "worker pool") };
+  return { calls: bodies.length, call: (index) => handle(bodies[index]), ...hooks };
 }
