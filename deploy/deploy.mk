@@ -9,7 +9,7 @@ NODE_VERSIONS ?= 26
 
 # Holds OS_ARCH/outrigger, and is also the image's build context.
 RELEASE := .cache/release
-DEPLOY_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 docker-compose=5.5.1 buildah=1.43.0
+DEPLOY_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 docker-compose=5.5.1
 DEPLOY_TOOLS := .cache/deploy-tools-$(firstword $(shell echo $(DEPLOY_PACKAGES) | cksum))
 HELM_VERSION := 4.2.0
 HELM := $(or $(shell command -v helm),$(abspath .cache/helm-$(HELM_VERSION)/bin/helm))
@@ -18,7 +18,7 @@ CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
 SHA256SUM := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 comma := ,
 
-.PHONY: dist image test-deploy need-micromamba
+.PHONY: dist image test-deploy need-micromamba need-buildah
 
 dist: $(PLATFORMS:%=$(RELEASE)/%/outrigger) client $(HELM) ## Pack the binaries, the Node client and the chart in dist/
 	mkdir -p '$(DIST)'
@@ -52,8 +52,8 @@ endif
 
 test-deploy: export PATH := $(dir $(HELM)):$(abspath $(dir $(PROMTOOL))):$(abspath $(DEPLOY_TOOLS))/bin:$(PATH)
 test-deploy: export TEST_NODES = $(NODE_VERSIONS:%=$(abspath .cache)/node-%/bin)
-test-deploy: build bin/otlpgen $(HELM) $(PROMTOOL) $(DEPLOY_TOOLS) $(NODE_VERSIONS:%=.cache/node-%/bin/node) ## Test chart, image and packages, on Linux as root; FULL=1 covers every platform and Node.js
-	node --test --test-concurrency=1 --test-reporter=spec $(or $(TESTS),deploy/test/*.test.mjs)
+test-deploy: build bin/otlpgen need-buildah $(HELM) $(PROMTOOL) $(DEPLOY_TOOLS) $(NODE_VERSIONS:%=.cache/node-%/bin/node) ## Test chart, image and packages, on Linux as root; FULL=1 covers every platform and Node.js
+	node --test --test-force-exit --test-concurrency=1 --test-reporter=spec $(or $(TESTS),deploy/test/*.test.mjs)
 
 $(DEPLOY_TOOLS): | need-micromamba
 	$(CONDA_CREATE) '$(abspath $@)' $(DEPLOY_PACKAGES)
@@ -70,6 +70,10 @@ $(abspath .cache/helm-$(HELM_VERSION)/bin/helm): | need-go
 $(PROMTOOL):
 	mkdir -p .cache/promtool
 	cd .cache/promtool && apt-get update -qq && apt-get download -qq prometheus && dpkg-deb -x prometheus_*.deb . && rm prometheus_*.deb
+
+need-buildah:
+	@command -v buildah >/dev/null && command -v runc >/dev/null || \
+		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends buildah runc; }
 
 need-micromamba:
 	@command -v micromamba >/dev/null || { echo "micromamba is missing. make test-deploy installs its tools from conda-forge with it." >&2; exit 1; }

@@ -1,0 +1,279 @@
+import assert from "node:assert/strict";
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe, test } from "node:test";
+import { chart, container, hostPod, sidecarOf, startCluster, variablesOf } from "./support/cluster.mjs";
+import { manualBlock, root, run, scratch } from "./support/run.mjs";
+
+const socket = "/run/outrigger/outrigger.sock";
+const names = (list) => list.map(({ name }) => name);
+const annotated = (annotations, fields) => {
+  const entries = Object.entries(annotations).map(([name, value]) => [`outrigger/${name}`, value]);
+  return hostPod({ annotations: Object.fromEntries(entries), ...fields });
+};
+
+function hostChart(template) {
+  const directory = scratch({
+    "Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0, dependencies: [{name: outrigger}]}",
+    "templates/host.yaml": template,
+  });
+  cpSync(chart, join(directory, "charts/outrigger"), { recursive: true });
+  return directory;
+}
+
+const podChart = hostChart(`{{ include "outrigger.inject" (list .Subcharts.outrigger (toYaml .Values.pod)) }}`);
+let cluster;
+let values;
+before(async () => {
+  cluster = await startCluster();
+});
+after(() => cluster.stop());
+
+function install(given) {
+  before(async () => {
+    values = { ...given, image: { ...given.image, tag: await cluster.install(given) }, policy: { enabled: false } };
+  });
+}
+
+const byTemplate = (pod) => cluster.helm(["template", podChart], { pod, outrigger: values });
+
+/** Admits the pod by both ways in, which must agree. */
+function inject(pod, namespace) {
+  const admitted = cluster.admit(pod, namespace);
+  assert.deepEqual(cluster.admit(byTemplate(pod), namespace).spec, admitted.spec);
+  return admitted;
+}
+
+describe("with the default values", () => {
+  install({});
+
+  test("the namespace really enforces the restricted level", () => {
+    assert.throws(() => cluster.admit(hostPod({ containers: [{ name: "app", image: "host" }] })), /PodSecurity/);
+  });
+
+  test("a labelled pod gets a native sidecar, and its host the socket", () => {
+    const pod = inject(hostPod());
+    const sidecar = sidecarOf(pod);
+    assert.equal(sidecar.restartPolicy, "Always");
+    assert.equal(sidecar.readinessProbe, undefined);
+    assert.deepEqual(variablesOf(sidecar), {
+      OUTRIGGER_SOCKET: socket,
+      OUTRIGGER_STATE_DIR: "/var/lib/outrigger/state",
+      OUTRIGGER_CONFIG: "/etc/outrigger/config.yaml",
+      OUTRIGGER_CLICKHOUSE: { secretKeyRef: { name: "outrigger", key: "url", optional: true } },
+      OUTRIGGER_METRICS: ":9747",
+    });
+    assert.deepEqual(sidecar.resources, { limits: { memory: "512Mi" }, requests: { cpu: "50m", memory: "64Mi" } });
+    const [host] = pod.spec.containers;
+    assert.deepEqual(variablesOf(host), { OUTRIGGER_SOCKET: socket });
+    assert.deepEqual(host.volumeMounts, [{ name: "outrigger-socket", mountPath: "/run/outrigger", readOnly: true }]);
+    assert.deepEqual(pod.spec.securityContext, { runAsUser: 1000, runAsGroup: 1000, supplementalGroups: [64317] });
+  });
+
+  test("other pods are untouched, whatever their annotations", () => {
+    for (const labels of [undefined, { app: "shop" }, { "outrigger/inject": "false" }]) {
+      const pod = annotated({ threads: "many" });
+      pod.metadata.labels = labels;
+      const { spec } = labels?.["outrigger/inject"] ? inject(pod) : cluster.admit(pod);
+      assert.deepEqual(spec.securityContext, pod.spec.securityContext);
+      const [{ env, volumeMounts }] = spec.containers;
+      assert.deepEqual([spec.initContainers, spec.volumes, env, volumeMounts], Array(4).fill(undefined));
+    }
+  });
+
+  test("a pod keeps its own init containers, volumes, variables and groups", () => {
+    const own = { env: [{ name: "A", value: "$(B) 'c'" }], volumeMounts: [{ name: "data", mountPath: "/data" }] };
+    const { spec } = inject(
+      hostPod({
+        securityContext: { supplementalGroups: [7] },
+        initContainers: [container("migrate"), container("proxy", { restartPolicy: "Always" })],
+        containers: [container("app", own), container("worker")],
+        volumes: [{ name: "data", emptyDir: {} }],
+      }),
+    );
+    assert.deepEqual(names(spec.initContainers), ["migrate", "proxy", "outrigger"]);
+    assert.deepEqual(names(spec.volumes), ["data", "outrigger-socket", "outrigger-state", "outrigger-config"]);
+    assert.deepEqual(spec.containers.map(variablesOf), [
+      { A: "$(B) 'c'", OUTRIGGER_SOCKET: socket },
+      { OUTRIGGER_SOCKET: socket },
+    ]);
+    assert.deepEqual(names(spec.containers[0].volumeMounts), ["data", "outrigger-socket"]);
+    assert.deepEqual(spec.securityContext.supplementalGroups, [7, 64317]);
+  });
+
+  test("a pod's fsGroup is enough, and a group is not added twice", () => {
+    for (const securityContext of [{ fsGroup: 2000 }, { fsGroup: 0 }, { supplementalGroups: [64317] }]) {
+      const pod = hostPod({ securityContext });
+      assert.deepEqual(inject(pod).spec.securityContext, pod.spec.securityContext);
+    }
+  });
+
+  test("a pod with no security context at all is injected", () => {
+    const pod = hostPod();
+    delete pod.spec.securityContext;
+    assert.deepEqual(inject(pod).spec.securityContext, { supplementalGroups: [64317] });
+  });
+
+  test("a pod that has the sidecar gets no second one", () => {
+    const { spec } = cluster.admit(hostPod());
+    assert.deepEqual(inject(hostPod(spec)).spec, spec);
+    const byHand = inject(hostPod({ containers: [container("app"), container("outrigger")] }));
+    assert.deepEqual([byHand.spec.initContainers, byHand.spec.volumes], [undefined, undefined]);
+  });
+
+  test("what a pod has prepared for the sidecar is kept", () => {
+    const own = {
+      env: [{ name: "OUTRIGGER_DISABLED", value: "decode" }],
+      volumeMounts: [{ name: "outrigger-socket", mountPath: "/run/outrigger" }],
+    };
+    const volumes = [{ name: "outrigger-state", persistentVolumeClaim: { claimName: "state" } }];
+    const { spec } = inject(annotated({ disabled: "true" }, { containers: [container("app", own)], volumes }));
+    assert.deepEqual(variablesOf(spec.containers[0]), { OUTRIGGER_DISABLED: "decode", OUTRIGGER_SOCKET: socket });
+    assert.deepEqual(spec.containers[0].volumeMounts, own.volumeMounts);
+    assert.deepEqual(names(spec.volumes), ["outrigger-state", "outrigger-socket", "outrigger-config"]);
+    assert.deepEqual(spec.volumes[0], volumes[0]);
+  });
+
+  test("annotations tune one workload", () => {
+    const containers = ["app", "proxy", "worker"].map((name) => container(name));
+    const given = { threads: "0", memory: "1Gi", disabled: "insert, insertRows", containers: "app, worker" };
+    const pod = inject(
+      annotated({ ...given, secret: "mine", "config-map": "ours", "metrics-port": "9100" }, { containers }),
+    );
+    const sidecar = sidecarOf(pod);
+    const { OUTRIGGER_THREADS, OUTRIGGER_MEMORY, OUTRIGGER_METRICS, OUTRIGGER_CLICKHOUSE } = variablesOf(sidecar);
+    assert.deepEqual([OUTRIGGER_THREADS, OUTRIGGER_MEMORY, OUTRIGGER_METRICS], ["0", "1Gi", ":9100"]);
+    assert.equal(OUTRIGGER_CLICKHOUSE.secretKeyRef.name, "mine");
+    assert.deepEqual(sidecar.resources, { limits: { memory: "2112Mi" }, requests: { cpu: "50m", memory: "1Gi" } });
+    assert.deepEqual(pod.spec.volumes[2].projected.sources.slice(1), [
+      { configMap: { name: "ours", optional: true } },
+      { secret: { name: "mine", optional: true } },
+    ]);
+    const host = { OUTRIGGER_SOCKET: socket, OUTRIGGER_DISABLED: "insert, insertRows" };
+    assert.deepEqual(pod.spec.containers.map(variablesOf), [host, {}, host]);
+    assert.equal(pod.spec.containers[1].volumeMounts, undefined);
+  });
+
+  test("an empty annotation is the same as none", () => {
+    assert.deepEqual(inject(annotated({ threads: "", memory: "", secret: "" })).spec, cluster.admit(hostPod()).spec);
+  });
+
+  test("the sidecar takes no port that the host or the node may want", () => {
+    const portOf = (pod) => {
+      const sidecar = sidecarOf(inject(pod, "default"));
+      return [sidecar.ports?.[0].containerPort, variablesOf(sidecar).OUTRIGGER_METRICS];
+    };
+    const none = [undefined, undefined];
+    assert.deepEqual(portOf(hostPod({ containers: [container("app", { ports: [{ containerPort: 9747 }] })] })), none);
+    assert.deepEqual(portOf(hostPod({ hostNetwork: true })), none);
+    assert.deepEqual(portOf(annotated({ "metrics-port": "0" })), none);
+    assert.deepEqual(portOf(annotated({ "metrics-port": "9100" }, { hostNetwork: true })), [9100, ":9100"]);
+  });
+
+  test("a mistake is refused by name, by both ways in", () => {
+    for (const [pod, message] of [
+      [annotated({ threads: "-1" }), /outrigger\/threads must be a whole number/],
+      [annotated({ memory: "256" }), /outrigger\/memory must be whole MiB or GiB/],
+      [annotated({ memory: "32Mi" }), /at least 64MiB/],
+      [annotated({ disabled: "inserts" }), /outrigger\/disabled must be true, false, or calls/],
+      [annotated({ secret: "My Secret" }), /must be the name of a Secret|secretKeyRef.name: Invalid value/],
+      [annotated({ "metrics-port": "http" }), /outrigger\/metrics-port must be a port/],
+      [annotated({ containers: "web" }), /names a container that the pod lacks/],
+      [annotated({ thread: "2" }), /outrigger\/thread is unknown; the annotations are .*outrigger\/threads/],
+      [hostPod({ labels: { "outrigger/inject": "enabled" } }), /must be "true" or "false"/],
+    ]) {
+      assert.throws(() => cluster.admit(pod), message);
+      assert.throws(() => byTemplate(pod), message);
+    }
+  });
+
+  test("a mistake in a Deployment is refused when it is applied", () => {
+    const { metadata, spec } = annotated({ memory: "lots" });
+    const deployment = {
+      apiVersion: "apps/v1",
+      kind: "Deployment",
+      metadata: { name: "app" },
+      spec: { selector: { matchLabels: metadata.labels }, template: { metadata, spec } },
+    };
+    assert.throws(() => cluster.admit(deployment), /outrigger\/memory must be/);
+  });
+
+  test("the example's app and worker are admitted with the sidecar", () => {
+    cluster.kubectl(["apply", "--warnings-as-errors", "--filename", join(root, "deploy/examples/kubernetes.yaml")]);
+    const { items } = JSON.parse(cluster.kubectl(["get", "deployments", "--output=json"]));
+    const threads = items.map(({ metadata: { name }, spec: { template } }) => {
+      const pod = inject({
+        apiVersion: "v1",
+        kind: "Pod",
+        metadata: { ...template.metadata, name },
+        spec: template.spec,
+      });
+      return [name, variablesOf(sidecarOf(pod)).OUTRIGGER_THREADS];
+    });
+    assert.deepEqual(Object.fromEntries(threads), { app: undefined, worker: "2" });
+  });
+});
+
+describe("with most values set", () => {
+  install({
+    image: { repository: "registry.example:5000/outrigger", pullSecrets: ["ours", "shared"] },
+    threads: 0,
+    memory: "128MiB",
+    disabled: false,
+    metricsPort: 0,
+    clickhouse: { url: "https://writer@clickhouse.example:8443/otel?a='b'&c=\"\\d\"" },
+    settings: { "max-keys": 1000000, "create-tables": false, "batch-bytes": 0, "max-wait": "2s" },
+    resources: { limits: { cpu: 2 } },
+    runAsUser: null,
+    runAsGroup: null,
+    policy: { namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "shop" } } },
+  });
+
+  test("each is rendered as it was typed, 0 and false too", () => {
+    const pod = inject(hostPod({ imagePullSecrets: [{ name: "shared" }] }));
+    const sidecar = sidecarOf(pod);
+    assert.deepEqual(variablesOf(sidecar), {
+      OUTRIGGER_SOCKET: socket,
+      OUTRIGGER_STATE_DIR: "/var/lib/outrigger/state",
+      OUTRIGGER_CONFIG: "/etc/outrigger/config.yaml",
+      OUTRIGGER_CLICKHOUSE: values.clickhouse.url,
+      OUTRIGGER_PASSWORD_FILE: "/etc/outrigger/password",
+      OUTRIGGER_THREADS: "0",
+      OUTRIGGER_MEMORY: "128MiB",
+      OUTRIGGER_MAX_KEYS: "1000000",
+      OUTRIGGER_CREATE_TABLES: "false",
+      OUTRIGGER_BATCH_BYTES: "0",
+      OUTRIGGER_MAX_WAIT: "2s",
+    });
+    assert.equal(variablesOf(pod.spec.containers[0]).OUTRIGGER_DISABLED, "false");
+    assert.deepEqual(sidecar.resources.limits, { cpu: "2", memory: "320Mi" });
+    assert.deepEqual(names(pod.spec.imagePullSecrets), ["shared", "ours"]);
+    assert.deepEqual(
+      [sidecar.securityContext.runAsUser, pod.spec.securityContext.supplementalGroups],
+      [undefined, undefined],
+    );
+  });
+
+  test("an annotation beats a value", () => {
+    const sidecar = sidecarOf(inject(annotated({ threads: "3", memory: "64Mi" })));
+    assert.equal(variablesOf(sidecar).OUTRIGGER_THREADS, "3");
+    assert.equal(sidecar.resources.limits.memory, "192Mi");
+  });
+
+  test("namespaces outside the selector are left alone", () => {
+    assert.equal(sidecarOf(cluster.admit(annotated({ threads: "many" }), "default")), undefined);
+  });
+});
+
+test("a cluster without admission policies is told of the template, and takes the manual's example", async (t) => {
+  const older = await startCluster({ admissionPolicies: false });
+  t.after(older.stop);
+  assert.throws(() => older.helm(["install", "outrigger", chart]), /set policy.enabled=false and include the template/);
+
+  const shop = hostChart(manualBlock("kubernetes.md", '"outrigger.inject"'));
+  const input = manualBlock("kubernetes.md", "enabled: false");
+  run(["helm", "install", "shop", shop, "--values=-", "--namespace=default"], { env: older.env, input });
+  const deployment = JSON.parse(older.kubectl(["get", "deployment", "shop", "--namespace=default", "--output=json"]));
+  assert.equal(sidecarOf(deployment.spec.template).restartPolicy, "Always");
+  assert.throws(() => run(["helm", "template", shop, "--kube-version=1.28.0"]), /needs Kubernetes 1.29 or later/);
+});
