@@ -112,13 +112,20 @@ func decodeBuiltin(node *yaml.Node) (options table.BuiltinOptions, keep bool, er
 		default:
 			options.Names = map[string]string{}
 			err = eachKey(value, table.BuiltinNames, func(key string, name *yaml.Node) (err error) {
-				options.Names[key], err = parseNode(key, name, verbatim)
+				options.Names[key], err = parseNode(key, name, parseTableName)
 				return err
 			})
 		}
 		return err
 	})
 	return options, keep, err
+}
+
+func parseTableName(text string) (string, error) {
+	if database, name, ok := strings.Cut(text, "."); ok && (database == "" || name == "") {
+		return "", fmt.Errorf("%s is neither a name nor database.name", quote(text))
+	}
+	return text, nil
 }
 
 func decodeDrop(node *yaml.Node) (keys []string, err error) {
@@ -141,7 +148,7 @@ func decodeMapping(node *yaml.Node) (m table.Mapping, err error) {
 	err = eachKey(node, []string{"table", "signal", "types", "drop", "columns"}, func(key string, value *yaml.Node) (err error) {
 		switch key {
 		case "table":
-			m.Table, err = parseNode(key, value, verbatim)
+			m.Table, err = parseNode(key, value, parseTableName)
 		case "signal":
 			var signal string
 			signal, err = choose(value, key, []string{string(protocol.Traces), string(protocol.Logs), string(protocol.Metrics), string(protocol.Profiles)})

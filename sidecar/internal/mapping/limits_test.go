@@ -26,12 +26,17 @@ func TestRowLimit(t *testing.T) {
 func TestOutputLimitCountsWhatIsRepeated(t *testing.T) {
 	large, empties := strings.Repeat("x", 1<<20), bytes.Repeat(msg(2), 1_000_000)
 	stack := msg(2, str(5, ""), str(5, large), msg(3, varint(1, 1)), msg(2, msg(3)), msg(7, msg(1, make([]byte, 10000))))
+	var days []byte
+	for day := range uint64(5000) {
+		days = append(days, msg(2, fixed(1, day*86400e9))...)
+	}
 	for name, payload := range map[string]struct {
 		signal string
 		wire   []byte
 	}{
 		"a resource's value": {"traces", msg(1, msg(1, attrs(1, "k", large)), msg(2, empties))},
 		"a resource's key":   {"logs", msg(1, msg(1, attrs(1, large, 1)), msg(2, empties))},
+		"repeated keys":      {"logs", msg(1, msg(1, bytes.Repeat(attrs(1, large[:1<<16], 1), 64)), msg(2, days))},
 		"a function's name":  {"profiles", join(items(empties), stack)},
 	} {
 		t.Run(name, func(t *testing.T) {

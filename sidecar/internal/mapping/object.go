@@ -13,14 +13,14 @@ type objectPutter func(*worker, *otlp.Object)
 
 // An object is a source of keys with values: a selection of attributes, or one value that is a map.
 type object struct {
-	*target
+	target    *target
 	selection *otlp.Selection
 	get       getter
 }
 
 func (t *target) objectOf(s *table.Source) *object {
 	if s.Op == table.SetOp {
-		return &object{target: t, selection: otlp.NewSelection(s.Parts, t.mapping.Drop)}
+		return &object{target: t, selection: t.selection(s.Parts...)}
 	}
 	return &object{target: t, get: t.getter(s, true)}
 }
@@ -29,7 +29,7 @@ func (o *object) writer(put objectPutter) writer {
 	if selection := o.selection; selection != nil {
 		return func(w *worker) { put(w, w.reader.Select(selection)) }
 	}
-	putValue := o.opening(put)
+	putValue := o.target.opening(put)
 	return func(w *worker) { putValue(w, o.get(w)) }
 }
 
@@ -96,8 +96,8 @@ func (t *target) mapPutter(n *native.Node) objectPutter {
 			putKeys(w, o)
 			s, r := &w.streams[values.Stream], w.reader
 			for i := range o.Keys {
-				if v := r.Member(o, i); v.Kind != otlp.Text || !s.PutASCII(v.Bytes()) {
-					s.PutString(r.TextOf(v))
+				if text, ok := r.MemberText(o, i); !ok || !s.PutASCII(text) {
+					s.PutString(r.TextOf(r.Member(o, i)))
 				}
 			}
 		}

@@ -68,7 +68,7 @@ func TestNumbersMayBeUnpackedAndMetricsInPieces(t *testing.T) {
 	wire := items(join(str(1, "h"), msg(9, msg(1, packed, fixed(6, 3))), str(3, "ms"), msg(9, varint(2, 2), msg(1, fixed(6, 4)))))
 	equal(t, cells(t, "metrics", wire, "otel_metrics_histogram", "BucketCounts"), `[["1","2","3"] ["4"]]`)
 	equal(t, cells(t, "metrics", wire, "otel_metrics_histogram", "AggregationTemporality"), `[2 2]`)
-	displaced := items(join(gauge("g", double(4, 1)), msg(7, msg(1, double(4, 2), fixed(6, 7)))))
+	displaced := items(join(gauge("g", double(1)), msg(7, msg(1, double(2), fixed(6, 7)))))
 	equal(t, cells(t, "metrics", displaced, "otel_metrics_gauge", "Value"), `[]`)
 	equal(t, cells(t, "metrics", displaced, "otel_metrics_sum", "Value"), `[7]`)
 }
@@ -109,7 +109,7 @@ func TestTheWrongSignalIsRefused(t *testing.T) {
 			}
 		}
 	}
-	for _, wire := range [][]byte{items(msg(5, anyValue("only a body"))), items(gauge("sixteen.letters.", double(4, 1)))} {
+	for _, wire := range [][]byte{items(msg(5, anyValue("only a body"))), items(gauge("sixteen.letters.", double(1)))} {
 		wantError(t, mapError(t, "traces", wire), protocol.BadPayload)
 	}
 }
@@ -184,7 +184,7 @@ func TestKeySetsThatLookAlikeAreToldApart(t *testing.T) {
 }
 
 func TestAMetricWithoutDataIsCounted(t *testing.T) {
-	out := mustMap(t, builtinPlan(t, "metrics"), items(gauge("a", double(4, 1)), str(1, "empty"), gauge("none"), gauge("b", double(4, 2))))
+	out := mustMap(t, builtinPlan(t, "metrics"), items(gauge("a", double(1)), str(1, "empty"), gauge("none"), gauge("b", double(2))))
 	equal(t, rowCount(out), 2)
 	equal(t, fmt.Sprint(out.Skipped), fmt.Sprint(map[string]int{mapping.SkippedEmpty: 2}))
 }

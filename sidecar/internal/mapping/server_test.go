@@ -79,7 +79,7 @@ func checkRows(t *testing.T, db *chtest.DB, plan *mapping.Plan, payloads [][]byt
 		}
 	}
 	for name, text := range lines {
-		db.Exec("DROP TABLE IF EXISTS copy", 
+		db.Exec("DROP TABLE IF EXISTS copy",
 			"CREATE TABLE copy AS "+name+" ENGINE = Memory SETTINGS allow_suspicious_low_cardinality_types = 1",
 			"INSERT INTO copy SETTINGS input_format_skip_unknown_fields = 0, async_insert = 0 FORMAT JSONEachRow "+text)
 		dump := func(name string) []string {
@@ -125,6 +125,32 @@ func TestJSONColumnsTakeWhatClickHouseWouldRefuse(t *testing.T) {
 	insert(t, db, mustMap(t, plan, items(logRecord("", attrs(6, append(twice, "big", 1e20, "list", []any{twice})...)))).Segments, 1<<20)
 	equal(t, db.Query("SELECT LogAttributes, LogAttributesKeys FROM otel_logs"),
 		`{"a":{"b":1},"big":100000000000000000000,"list":[{"a":{"b":1}}]}`+"\t['a.b','big','list']")
+}
+
+func TestClickHouseTakesWhateverIsMapped(t *testing.T) {
+	for _, signal := range otlpgen.Signals {
+		for _, json := range []bool{false, true} {
+			db := chtest.Shared(t)
+			plan := livePlan(t, db, builtins(signal, table.BuiltinOptions{JSON: json})...)
+			var segments []segment.Segment
+			for seed := range uint64(40) {
+				for _, request := range []proto.Message{otlpgen.Wild(signal, seed), otlpgen.Arbitrary(signal, seed)} {
+					out, _ := tryMap(t, plan, otlpgen.Protobuf(request), exampleInput) // many wild ones are refused
+					segments = append(segments, out.Segments...)
+				}
+			}
+			sent, stored := 0, 0
+			for _, b := range insert(t, db, segments, 10<<20) {
+				sent += b.rows
+			}
+			for _, m := range builtins(signal, table.BuiltinOptions{}) {
+				stored += db.Count(m.Table)
+			}
+			if equal(t, stored, sent); sent < 50 {
+				t.Errorf("only %d rows of %s were mapped", sent, signal)
+			}
+		}
+	}
 }
 
 func TestTheBuiltinSchemaIsWhatTheServerCreates(t *testing.T) {
@@ -234,7 +260,12 @@ func TestLargeDictionariesAndUnknownExpressions(t *testing.T) {
 		equal(t, db.Int("SELECT sum(toUInt64(body)) FROM t"), distinct*(distinct-1)/2)
 	}
 	db := chtest.Shared(t)
-	m := ownTable(db, "logs", "MergeTree ORDER BY ()", "body String <- log.body", "head String MATERIALIZED substring(body, 1, 2)")
+	m := ownTable(db, "logs", "MergeTree ORDER BY ()", "a LowCardinality(Nullable(String)) <- log.attributes.a",
+		"b LowCardinality(FixedString(8)) <- log.body", "c Map(String, Nullable(String)) <- log.attributes")
+	checkParts(t, db, mustMap(t, livePlan(t, db, m), items(append(records[:300:300], attrs(6, "a", "x"), attrs(6, "a", ""))...)).Segments, 1<<20, 1)
+
+	db = chtest.Shared(t)
+	m = ownTable(db, "logs", "MergeTree ORDER BY ()", "body String <- log.body", "head String MATERIALIZED substring(body, 1, 2)")
 	checkParts(t, db, mustMap(t, livePlan(t, db, m), items(records[:1000]...)).Segments, 1<<20, 2)
 }
 
@@ -247,7 +278,7 @@ func TestTheMultiTenantExample(t *testing.T) {
 		"61f0c404-5cb3-11e7-907b-a6006ad3dba0", "shop", "1700000000123456789", "1700000000123457789", "1000",
 		"0102030405060708090a0b0c0d0e0f10", "11121314151617fe", `\N`, "GET /", "Server", "0", `\N`,
 		"{'resource.service.name':'shop'}", "{'n':'1'}", "['n']",
-		`[{"time":"2023-11-14T22:13:20.123456789Z","name":"retry","attributes":{"try":2},"dropped_attributes_count":0}]`, "[]",
+		`[{"time":"2023-11-14T22:13:20.123456789Z","name":"retry","attributes":{"try":2}}]`, "[]",
 		"2090-01-31", "1700000000",
 	}, "\t"))
 	_, err := tryMap(t, plan, wire, mapping.Input{ReceivedAt: time.Now()})

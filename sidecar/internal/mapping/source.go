@@ -79,14 +79,20 @@ func textValue(text []byte) otlp.Value { return otlp.BytesValue(otlp.Text, text)
 func (t *target) jsonGetter(s *table.Source, required bool) getter {
 	switch s.Kind {
 	case otlp.Attributes:
-		selection := otlp.NewSelection(s.Parts, t.mapping.Drop)
+		selection := t.selection(s.Parts...)
 		return func(w *worker) otlp.Value { return textValue(w.reader.ObjectJSON(w.reader.Select(selection))) }
 	case otlp.Messages:
-		list, attributes := s.Field.List, otlp.NewSelection([]otlp.Part{{Level: otlp.Element}}, t.mapping.Drop)
+		list, attributes := s.Field.List, t.selection(otlp.Part{Level: otlp.Element})
 		if t.source.List != nil {
 			t.unfit("a whole list beside the elements of one")
 		}
-		return func(w *worker) otlp.Value { return textValue(w.reader.ListJSON(list, attributes)) }
+		none := textValue(append(make([]byte, 0, 64), "[]"...)) // with the capacity that PutASCII wants
+		return func(w *worker) otlp.Value {
+			if !w.reader.Has(list) {
+				return none
+			}
+			return textValue(w.reader.ListJSON(list, attributes))
+		}
 	}
 	get := t.getter(s, required)
 	return func(w *worker) otlp.Value {

@@ -27,6 +27,8 @@ type tablePlan struct {
 	// loads are the shared levels that are read for every row.
 	loads     []otlp.Level
 	partition []partitionPart
+	// enumLabels is the length of a draft's enumLabels.
+	enumLabels int
 }
 
 // A listPlan is the Array columns that have a value for each element of a list.
@@ -44,6 +46,8 @@ type compiler struct {
 	schema  *table.Schema
 	// filled are the columns that have a source, by name.
 	filled map[string]*target
+	// selections are shared by the columns that choose the same attributes, which are then sorted once.
+	selections map[string]*otlp.Selection
 }
 
 // A target is a column and its source.
@@ -65,7 +69,7 @@ func compileTable(p *Plan, t Table) (*tablePlan, error) {
 	}
 	c := &compiler{
 		tablePlan: &tablePlan{layout: native.NewLayout(t.Mapping.Table)},
-		plan:      p, mapping: t.Mapping, schema: t.Schema, filled: map[string]*target{},
+		plan:      p, mapping: t.Mapping, schema: t.Schema, filled: map[string]*target{}, selections: map[string]*otlp.Selection{},
 	}
 	// Compilation fails as mapping does, by scratch.Abort.
 	err := scratch.Try(func() {
@@ -140,6 +144,14 @@ func (c *compiler) load(source *table.Source) {
 			c.loads = append(c.loads, level)
 		}
 	}
+}
+
+func (c *compiler) selection(parts ...otlp.Part) *otlp.Selection {
+	key := fmt.Sprintf("%#v", parts)
+	if c.selections[key] == nil {
+		c.selections[key] = otlp.NewSelection(parts, c.mapping.Drop)
+	}
+	return c.selections[key]
 }
 
 // zone returns the named time zone, or else the server's.

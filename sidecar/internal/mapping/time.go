@@ -107,8 +107,8 @@ func (t *target) dateWord(typ *column.Type, kind otlp.Kind) word {
 	if typ.Width == 4 {
 		first, last = time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC).Unix()/daySeconds, lastSecond/daySeconds
 	}
-	if safe := t.lastSafeSecond(); safe == lastExpiringSecond {
-		last = safe / daySeconds
+	if column.Mentions(t.schema.TTL, t.name) {
+		last = t.lastSafeSecond() / daySeconds
 	}
 	return func(v otlp.Value) uint64 {
 		if v.Kind == otlp.Absent {

@@ -35,7 +35,10 @@ func fixed(number protowire.Number, value uint64) []byte {
 	return protowire.AppendFixed64(protowire.AppendTag(nil, number, protowire.Fixed64Type), value)
 }
 
-func double(number protowire.Number, value float64) []byte { return fixed(number, math.Float64bits(value)) }
+// double is field 4, as in AnyValue and NumberDataPoint.
+func double(value float64) []byte {
+	return fixed(4, math.Float64bits(value))
+}
 
 // pairs is a map value: keys and values in turn.
 type pairs []any
@@ -50,7 +53,7 @@ func anyValue(value any) []byte {
 	case int:
 		return varint(3, int64(v))
 	case float64:
-		return double(4, v)
+		return double(v)
 	case []any:
 		var elements [][]byte
 		for _, element := range v {

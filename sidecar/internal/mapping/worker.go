@@ -67,6 +67,8 @@ type draft struct {
 	// stored has the identity of each shared value, and recent its index by a hash of the identity.
 	stored [otlp.Item][]uint64
 	recent [otlp.Item][128]uint32
+	// enumLabels remembers the label of each value of each enum, or 0.
+	enumLabels []uint32
 	// unchecked counts towards the next look at the size, and firstBytes is that of the first row.
 	unchecked, firstBytes int
 }
@@ -211,7 +213,7 @@ func (w *worker) draftFor(t *tableState, partition int64) *draft {
 		w.sealAll(t)
 	}
 	if t.open == len(t.drafts) {
-		t.drafts = append(t.drafts, &draft{Builder: native.NewBuilder(t.layout, &w.meter)})
+		t.drafts = append(t.drafts, &draft{Builder: native.NewBuilder(t.layout, &w.meter), enumLabels: make([]uint32, t.enumLabels)})
 	}
 	d := t.drafts[t.open]
 	t.open++
@@ -221,6 +223,7 @@ func (w *worker) draftFor(t *tableState, partition int64) *draft {
 
 func (w *worker) begin(d *draft, partition int64) {
 	d.Reset()
+	clear(d.enumLabels)
 	w.generations++
 	d.partition, d.generation, d.version, d.sharing, d.unchecked = partition, w.generations, 0, [otlp.Item]uint64{}, checkBytes
 	for level := range d.stored {

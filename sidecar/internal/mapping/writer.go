@@ -8,6 +8,9 @@ import (
 	"outrigger/sidecar/internal/table"
 )
 
+// enumValues is more than the values of any OTLP enum that has names.
+const enumValues = 8
+
 // A putter adds a value to a node of the worker's draft.
 type putter func(*worker, otlp.Value)
 
@@ -38,8 +41,11 @@ func (t *target) writer(n *native.Node) writer {
 	put := t.putter(n, kind)
 	t.checkLiterals(plain, source)
 	if source.Op == table.FieldOp && source.Field.Get != nil && kind == source.Kind {
-		// Most columns are a plain field, for which one call is spared.
+		// Most columns are a plain field, for which calls are spared.
 		get := source.Field.Get
+		if stream := n.Stream; n.Form == native.Strings && plain.Class == column.String {
+			return func(w *worker) { w.putString(&w.streams[stream], get(w.reader)) }
+		}
 		return func(w *worker) { put(w, get(w.reader)) }
 	}
 	return func(w *worker) { put(w, get(w)) }
@@ -68,14 +74,7 @@ func (t *target) putter(n *native.Node, kind otlp.Kind) putter {
 	stream := n.Stream
 	n.Binary = kind == otlp.Raw
 	if n.Form == native.Labels {
-		encode, nullable := t.cell(n.Type, kind), n.Nullable()
-		return func(w *worker, v otlp.Value) {
-			var id uint32
-			if v.Kind != otlp.Absent || !nullable {
-				id = w.draft.Label(encode(w, v))
-			}
-			w.streams[stream].PutLabel(id)
-		}
+		return t.labelPutter(n, kind)
 	}
 	switch n.Type.Class {
 	case column.String:
@@ -96,6 +95,32 @@ func (t *target) putter(n *native.Node, kind otlp.Kind) putter {
 	}
 	encode := t.cell(n.Type, kind)
 	return func(w *worker, v otlp.Value) { w.streams[stream].PutBytes(encode(w, v)) }
+}
+
+func (t *target) labelPutter(n *native.Node, kind otlp.Kind) putter {
+	stream, encode, nullable := n.Stream, t.cell(n.Type, kind), n.Nullable()
+	if kind == otlp.Enum && t.source.Op == table.FieldOp {
+		first := t.enumLabels
+		t.enumLabels += enumValues
+		return func(w *worker, v otlp.Value) {
+			var unknown uint32
+			id := &unknown
+			if v.Number < enumValues {
+				id = &w.draft.enumLabels[first+int(v.Number)]
+			}
+			if *id == 0 {
+				*id = w.draft.Label(encode(w, v))
+			}
+			w.streams[stream].PutLabel(*id)
+		}
+	}
+	return func(w *worker, v otlp.Value) {
+		var id uint32
+		if v.Kind != otlp.Absent || !nullable {
+			id = w.draft.Label(encode(w, v))
+		}
+		w.streams[stream].PutLabel(id)
+	}
 }
 
 func (w *worker) putString(s *native.Stream, v otlp.Value) {

@@ -16,11 +16,17 @@ type Stream struct {
 // room returns the n bytes after the data.
 func (s *Stream) room(n int) []byte {
 	if cap(s.data)-len(s.data) < n {
-		s.data = scratch.Grow(s.meter, s.data, n)
+		s.growData(n)
 	}
-	return s.data[len(s.data) : len(s.data)+n]
+	return s.data[len(s.data):][:n]
 }
 
+// Growth is kept out of line, so that the callers are small enough to be inlined.
+
+//go:noinline
+func (s *Stream) growData(n int) { s.data = scratch.Grow(s.meter, s.data, n) }
+
+//go:noinline
 func (s *Stream) growWords() { s.words = scratch.Grow(s.meter, s.words, 1) }
 
 // PutLabel adds an id to Labels.
@@ -42,24 +48,25 @@ func (s *Stream) PutCount(n int) { s.PutLabel(s.words[len(s.words)-1] + uint32(n
 // PutNumber adds the low bytes of a word, up to 8, to Fixed.
 func (s *Stream) PutNumber(word uint64, width int) {
 	binary.LittleEndian.PutUint64(s.room(8), word)
-	s.data = s.data[:len(s.data)+width]
+	s.extend(width)
 }
 
 // PutBytes adds values to Fixed.
 func (s *Stream) PutBytes(values []byte) {
-	s.data = s.data[:len(s.data)+copy(s.room(len(values)), values)]
+	s.extend(copy(s.room(len(values)), values))
 }
 
 // PutString adds a value to Strings.
 func (s *Stream) PutString(text []byte) {
 	room := s.room(binary.MaxVarintLen32 + len(text))
 	n := binary.PutUvarint(room, uint64(len(text)))
-	s.endString(n + copy(room[n:], text))
+	s.PutLabel(s.extend(n + copy(room[n:], text)))
 }
 
-func (s *Stream) endString(size int) {
+// extend takes bytes of the room into the data, and returns its new end.
+func (s *Stream) extend(size int) uint32 {
 	s.data = s.data[:len(s.data)+size]
-	s.PutLabel(uint32(len(s.data)))
+	return uint32(len(s.data))
 }
 
 const chunkBytes = 32
@@ -90,7 +97,7 @@ func (s *Stream) PutASCII(text []byte) bool {
 		le.PutUint64(to[16:], c)
 		le.PutUint64(to[24:], d)
 	}
-	s.endString(1 + size)
+	s.PutLabel(s.extend(1 + size))
 	return true
 }
 
@@ -106,5 +113,5 @@ func (s *Stream) PutHex(id []byte) {
 		letters := (x + 0x0606060606060606) >> 4 & 0x0101010101010101
 		binary.LittleEndian.PutUint64(room[1+2*i:], x+0x3030303030303030+letters*('a'-'0'-10))
 	}
-	s.endString(len(room))
+	s.PutLabel(s.extend(len(room)))
 }

@@ -40,6 +40,9 @@ type Field struct {
 	List *List
 	// Get returns the value in the reader's current record. It is nil for Attributes and Messages.
 	Get func(*Reader) Value
+
+	// member starts the field in the JSON of an element.
+	member string
 }
 
 // A List is a repeated message of an item, such as a span's events.
@@ -200,6 +203,7 @@ func (c *Catalog) declareList(name string, slot uint8, depth int, fields []decla
 
 func (c *Catalog) offer(field *Field) {
 	if _, known := c.fields[field.Name]; !known && field.Level == Element {
+		field.member = `"` + field.Name[strings.LastIndexByte(field.Name, '.')+1:] + `":`
 		field.List.Fields = append(field.List.Fields, field)
 	}
 	c.fields[field.Name] = field

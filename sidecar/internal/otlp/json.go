@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"encoding/binary"
 	"math"
 	"strings"
 	"unicode/utf8"
@@ -33,16 +34,16 @@ func (r *Reader) ColumnJSON(flat *Object) []byte {
 }
 
 // ListJSON returns a list of the item as an array of objects, with the given choice of attributes.
+// Absent fields, and counts and flags of 0, are left out.
 func (r *Reader) ListJSON(list *List, attributes *Selection) []byte {
 	dst := r.put(r.text[:0], "[")
 	for elements := r.Elements(list); r.Next(&elements); {
 		dst = r.put(r.separate(dst), "{")
 		for _, field := range list.Fields {
-			dst = r.put(r.put(r.put(r.separate(dst), `"`), field.Name[strings.LastIndexByte(field.Name, '.')+1:]), `":`)
 			if field.Kind == Attributes {
-				dst = r.appendObject(dst, r.Select(attributes), jsonStyle{})
-			} else {
-				dst = r.appendJSON(dst, field.Get(r), jsonStyle{})
+				dst = r.appendObject(r.put(r.separate(dst), field.member), r.Select(attributes), jsonStyle{})
+			} else if v := field.Get(r); v.Kind != Absent && (v.Kind != Uint || v.Number != 0) {
+				dst = r.appendJSON(r.put(r.separate(dst), field.member), v, jsonStyle{})
 			}
 		}
 		dst = r.put(dst, "}")
@@ -52,8 +53,14 @@ func (r *Reader) ListJSON(list *List, attributes *Selection) []byte {
 }
 
 func (r *Reader) put(dst []byte, text string) []byte {
-	return append(scratch.Reserve(r.meter, dst, len(text)), text...)
+	if cap(dst)-len(dst) < len(text) {
+		dst = r.grow(dst, len(text))
+	}
+	return append(dst, text...)
 }
+
+//go:noinline
+func (r *Reader) grow(dst []byte, more int) []byte { return scratch.Grow(r.meter, dst, more) }
 
 // separate adds a comma unless an array or object has just begun.
 func (r *Reader) separate(dst []byte) []byte {
@@ -69,15 +76,9 @@ func (r *Reader) appendJSON(dst []byte, v Value, style jsonStyle) []byte {
 	case v.Kind == Absent, v.Kind == Binary && len(v.Bytes()) == 0:
 		return r.put(dst, "null")
 	case v.Kind == Text, v.Kind == Enum:
-		return r.appendString(dst, r.valid(v.Bytes()))
+		return r.appendString(dst, v.Bytes())
 	case v.Kind == Map:
-		o := r.Open(v)
-		defer r.Close()
-		if style.column {
-			o = r.Flatten(o, true)
-			defer r.Close()
-		}
-		return r.appendObject(dst, o, style)
+		return r.appendMap(dst, v, style)
 	case v.Kind.Element() != Absent:
 		dst = r.put(dst, "[")
 		values := r.Values(v)
@@ -97,6 +98,16 @@ func (r *Reader) appendJSON(dst []byte, v Value, style jsonStyle) []byte {
 	}
 }
 
+func (r *Reader) appendMap(dst []byte, v Value, style jsonStyle) []byte {
+	o := r.Open(v)
+	defer r.Close()
+	if style.column {
+		o = r.Flatten(o, true)
+		defer r.Close()
+	}
+	return r.appendObject(dst, o, style)
+}
+
 func (r *Reader) appendObject(dst []byte, o *Object, style jsonStyle) []byte {
 	dst = r.put(dst, "{")
 	for i, k := range o.Keys {
@@ -106,11 +117,17 @@ func (r *Reader) appendObject(dst []byte, o *Object, style jsonStyle) []byte {
 	return r.put(dst, "}")
 }
 
-// appendString quotes valid UTF-8 as encoding/json does without HTML escaping, which is what the
+// appendString quotes text as encoding/json does without HTML escaping, which is what the
 // Collector stores. That package has no call that appends without allocating.
 func (r *Reader) appendString(dst, text []byte) []byte {
 	const digits = "0123456789abcdef"
-	dst = append(scratch.Reserve(r.meter, dst, len(text)+2), '"')
+	plain := isPlain(text)
+	if !plain {
+		text = r.valid(text)
+	}
+	if dst = append(scratch.Reserve(r.meter, dst, len(text)+2), '"'); plain {
+		return append(append(dst, text...), '"')
+	}
 	done := 0
 	for i, c := range text {
 		if c >= ' ' && c != '"' && c != '\\' && c != 0xe2 {
@@ -129,4 +146,24 @@ func (r *Reader) appendString(dst, text []byte) []byte {
 		done = i + size
 	}
 	return append(append(dst, text[done:]...), '"')
+}
+
+// isPlain reports whether text is ASCII that needs no escape. It looks at eight bytes at a time.
+func isPlain(text []byte) bool {
+	const ones = 0x0101010101010101
+	var special uint64
+	for i := 0; i < len(text); i += 8 {
+		var word uint64
+		if len(text) >= 8 {
+			word = binary.LittleEndian.Uint64(text[min(i, len(text)-8):])
+		} else {
+			word = ' ' * ones
+			for _, c := range text {
+				word = word<<8 | uint64(c)
+			}
+		}
+		// Among ASCII bytes, a subtraction sets a high bit only if one of them is below its operand.
+		special |= word | (word - ' '*ones) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)
+	}
+	return special&(0x80*ones) == 0
 }

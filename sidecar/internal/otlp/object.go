@@ -81,6 +81,14 @@ type objects struct {
 // Member returns the value of an object's key i.
 func (r *Reader) Member(o *Object, i int) Value { return r.value(&o.values[o.Keys[i].index]) }
 
+// MemberText is a shorter way to a Member that is text, which may be invalid UTF-8.
+func (r *Reader) MemberText(o *Object, i int) ([]byte, bool) {
+	if a := &o.values[o.Keys[i].index]; a.kind == Text {
+		return r.bytes(a.word), true
+	}
+	return nil, false
+}
+
 // Find returns the value of an object's key.
 func (r *Reader) Find(o *Object, key []byte) Value {
 	if i, ok := slices.BinarySearchFunc(o.Keys, key, func(k Key, key []byte) int { return bytes.Compare(k.Text, key) }); ok {
@@ -92,9 +100,10 @@ func (r *Reader) Find(o *Object, key []byte) Value {
 // Attribute returns one attribute of a record.
 func (r *Reader) Attribute(level Level, key string) Value {
 	list := r.records[level].attributes
-	for i := len(list) - 1; i >= 0; i-- {
-		if string(r.bytes(list[i].key)) == key {
-			return r.value(&list[i])
+	r.spend(len(list))
+	for _, a := range slices.Backward(list) {
+		if string(r.bytes(a.key)) == key {
+			return r.value(&a)
 		}
 	}
 	return Value{}
@@ -129,6 +138,7 @@ func (r *Reader) Select(s *Selection) *Object {
 	if o.values = values; !r.matches(o, s) {
 		r.learn(o, s)
 	}
+	r.spend(len(o.sent) + len(values))
 	all.last, all.serial = o, r.serial
 	return o
 }

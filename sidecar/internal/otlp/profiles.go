@@ -174,10 +174,7 @@ func (r *Reader) entry(table int, index uint64) uint64 {
 	} else if i != 0 {
 		fail("", "index %d is outside the dictionary's %s table, which has %d entries", int32(i), tableNames[table], len(entries))
 	}
-	// A short payload can refer to a long entry very often.
-	if r.budget -= len(r.bytes(at)) + 1; r.budget < 0 {
-		scratch.Abort(TooMuchOutput(r.maxBytes))
-	}
+	r.spend(len(r.bytes(at)) + 1)
 	return at
 }
 
@@ -252,7 +249,7 @@ func (r *Reader) resolveStack(index uint64) {
 			frame[frameLine], frame[frameColumn] = line[2], line[3]
 			frame[frameFunction], frame[frameSystemName] = r.stringAt(function[1]), r.stringAt(function[2])
 			frame[frameFile] = r.stringAt(function[3])
-			r.budget -= len(r.bytes(frame[frameMappingFile]))
+			r.spend(len(r.bytes(frame[frameMappingFile])))
 			d.frames = scratch.Append(r.meter, d.frames, frame)
 		}
 		if len(d.frames) == before {

@@ -40,7 +40,7 @@ type Reader struct {
 	meter   *scratch.Meter
 	wire    []byte
 	visitor Visitor
-	// budget is what is left of the bytes that references into a profile's dictionary may yield.
+	// budget is what spend has left of maxBytes.
 	budget, maxBytes int
 
 	records [Levels]record
@@ -64,6 +64,8 @@ type Reader struct {
 	objects    objects
 	text       []byte
 	repaired   [traceIDBytes]byte
+	// prefetched keeps the compiler from dropping the reads of prefetch.
+	prefetched byte
 }
 
 type seenHead struct{ head, schemaURL, identity uint64 }
@@ -75,8 +77,8 @@ func NewReader(catalog *Catalog, meter *scratch.Meter) *Reader {
 	return &Reader{catalog: catalog, meter: meter}
 }
 
-// Walk checks a whole request and shows its items to the visitor. What a profile's references
-// yield may take up to maxBytes. An error that the visitor passes to scratch.Abort ends the walk
+// Walk checks a whole request and shows its items to the visitor. Keys and dictionary entries
+// may be read for up to maxBytes in all. An error that the visitor passes to scratch.Abort ends the walk
 // and is returned; a *protocol.Error other than TooLarge gains the path of the item.
 func (r *Reader) Walk(wire []byte, maxBytes int, visitor Visitor) error {
 	err := r.try(wire, maxBytes, visitor)
@@ -182,6 +184,7 @@ func (r *Reader) walkRequest() {
 }
 
 func (r *Reader) walkResource(index int, at uint64) {
+	r.prefetch(at)
 	rec := r.enterEnvelope(Resource, index, at)
 	scopes := cursor(rec.word(childrenSlot), 2)
 	if !rec.has(childrenSlot) {
@@ -205,6 +208,17 @@ func (r *Reader) walkResource(index int, at uint64) {
 			}
 		}
 	}
+}
+
+// prefetch brings the start of a message into the CPU's cache at the speed of a stream. Parsing
+// would wait for each field's length in turn.
+func (r *Reader) prefetch(at uint64) {
+	const lineBytes, mostBytes = 64, 512 << 10
+	data, sum := r.bytes(at), byte(0)
+	for i := 0; i < min(len(data), mostBytes); i += lineBytes {
+		sum += data[i]
+	}
+	r.prefetched = sum
 }
 
 // enterEnvelope begins a resource or a scope. Batches repeat the same few, which keep their identity.
@@ -335,6 +349,17 @@ func (r *Reader) Next(c *Cursor) bool {
 	}
 	return true
 }
+
+// spend counts bytes that may be read again and again, such as a dictionary's entries or a
+// resource's keys, even if they end up in no row. Else a short payload could take hours.
+func (r *Reader) spend(bytes int) {
+	if r.budget -= bytes; r.budget < 0 {
+		r.overspent()
+	}
+}
+
+//go:noinline
+func (r *Reader) overspent() { scratch.Abort(TooMuchOutput(r.maxBytes)) }
 
 // TooMuchOutput is the error for a payload whose rows pass the limit on their size.
 func TooMuchOutput(limit int) error {

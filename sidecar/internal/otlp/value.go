@@ -129,7 +129,12 @@ func appendScalar(dst []byte, v Value) []byte {
 	case UUID:
 		return AppendUUID(dst, v.Bytes())
 	case Time:
-		return time.Unix(int64(v.Number/1e9), int64(v.Number%1e9)).UTC().AppendFormat(dst, "2006-01-02T15:04:05.000000000Z")
+		// Only the layouts of RFC 3339 are quick, and the one with a fraction trims its zeros.
+		dst = time.Unix(int64(v.Number/1e9), 0).UTC().AppendFormat(dst, time.RFC3339)
+		point := len(dst) - 1
+		dst = append(strconv.AppendUint(dst[:point], 1e9+v.Number%1e9, 10), 'Z')
+		dst[point] = '.'
+		return dst
 	default:
 		return strconv.AppendUint(dst, v.Number, 10)
 	}

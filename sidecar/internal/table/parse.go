@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -179,5 +180,5 @@ func nearest(name string, valid []string) string {
 		_, short, _ := strings.Cut(fold(candidate), ".")
 		return min(2*levenshtein.ComputeDistance(name, fold(candidate)), 2*levenshtein.ComputeDistance(name, short)+1)
 	}
-	return slices.MinFunc(valid, func(a, b string) int { return distance(a) - distance(b) })
+	return slices.MinFunc(valid, func(a, b string) int { return cmp.Or(distance(a)-distance(b), len(a)-len(b)) })
 }
