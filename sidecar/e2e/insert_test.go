@@ -43,7 +43,7 @@ func TestEverySignalLands(t *testing.T) {
 		s := serve(t, url)
 		for _, signal := range otlpgen.Signals {
 			s.otlp(realistic(signal, 300, 1), plainOTLP).want(t, 300)
-			if rows := db.Count("merge('^otel_" + signal + "(_[a-z_]*(gauge|sum|gram|mary))?$|^otel_" + signal + "_(gauge|sum)$')"); rows != 300 {
+			if rows := db.Int("SELECT sum(total_rows) FROM system.tables WHERE database = currentDatabase() AND name LIKE 'otel_" + signal + "%' AND name NOT LIKE '%_id_ts%'"); rows != 300 {
 				t.Errorf("%s: %d rows", signal, rows)
 			}
 		}

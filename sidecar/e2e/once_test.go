@@ -131,16 +131,51 @@ func TestATokenThatOutlivedItsPartInACrashLosesNoRow(t *testing.T) {
 	}
 }
 
-func TestFailoverAfterAnOpenAttemptIsMaybeDuplicated(t *testing.T) {
+func TestARepeatOfASecondCopyIsStillInDoubt(t *testing.T) {
 	t.Parallel()
-	first, second := chtest.Start(t, chtest.Options{}), chtest.Start(t, chtest.Options{})
-	first.Exec(numbersTable + deduplicated)
-	second.Exec(numbersTable + deduplicated)
-	proxy := faultproxy.Start(t, first.TCPAddr())
-	s := serve(t, "clickhouse://"+proxy.Addr()+","+second.TCPAddr()+"/otel")
-	cutAfterCommit(s, proxy, first.DB, plainRows)().wantDoubt(t)
-	s.rows("numbers", numbers(100, 1), plainRows).want(t, 1)
-	wantOnce(t, second.DB, "numbers", "n", 101)
+	db := chtest.Shared(t)
+	db.Exec(numbersTable + " SETTINGS non_replicated_deduplication_window = 1")
+	proxy := faultproxy.Start(t, db.TCPAddr())
+	result := cutAfterCommit(serve(t, proxy.URL(db.TCPURL())), proxy, db, plainRows)
+	db.Exec("INSERT INTO numbers VALUES (1000)", "INSERT INTO numbers VALUES (1001)")
+	proxy.CutNextInsert(faultproxy.AfterCommit)
+	proxy.Resume()
+	result().wantDoubt(t)
+}
+
+func TestFailoverWaitsForTheServerThatMayHoldTheRows(t *testing.T) {
+	t.Parallel()
+	firstServer, secondServer := chtest.Start(t, chtest.Options{}), chtest.Start(t, chtest.Options{})
+	for _, protocol := range []string{"tcp", "http"} {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			for _, server := range []*chtest.Server{firstServer, secondServer} {
+				server.Exec("CREATE DATABASE "+protocol, strings.Replace(numbersTable, "numbers", protocol+".numbers", 1)+deduplicated)
+			}
+			url, address := reach(firstServer.DB, protocol)
+			_, spare := reach(secondServer.DB, protocol)
+			proxy := faultproxy.Start(t, address)
+			s := serve(t, strings.Replace(url, address+"/otel", proxy.Addr()+","+spare+"/"+protocol, 1))
+			s.rows("numbers", numbers(0, 1), plainRows).want(t, 1)
+
+			proxy.Stall()
+			proxy.CutNextInsert(faultproxy.AfterCommit)
+			slow := later(func() verdict { return s.rows("numbers", numbers(1, 99), outrigger.RowsOptions{DedupToken: "slow"}) })
+			time.Sleep(5500 * time.Millisecond)
+			proxy.Resume()
+			slow().want(t, 99)
+			wantOnce(t, secondServer.DB, protocol+".numbers", "n", 0)
+
+			s.restart()
+			cut := proxy.CutNextInsert(faultproxy.AfterCommit)
+			lost := later(func() verdict { return s.rows("numbers", numbers(100, 100), plainRows) })
+			<-cut
+			proxy.Refuse()
+			lost().wantDoubt(t)
+			s.rows("numbers", numbers(200, 1), plainRows).want(t, 1)
+			wantOnce(t, secondServer.DB, protocol+".numbers", "n", 101)
+		})
+	}
 }
 
 func TestAViewThatRefusesRowsEndsInAnErrorThatSaysWhatWasWritten(t *testing.T) {

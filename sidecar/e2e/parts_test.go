@@ -129,6 +129,18 @@ func TestRowPartsAreCompactAndFull(t *testing.T) {
 	})
 }
 
+func TestShortRowsAfterLongOnesAreMeasuredAnew(t *testing.T) {
+	t.Parallel()
+	db := chtest.Shared(t)
+	db.Exec("CREATE TABLE numbers (n UInt64, s String, filler String DEFAULT repeat('x', 600)) ENGINE = MergeTree ORDER BY n")
+	s := serve(t, db.HTTPURL())
+	s.rows("numbers", []byte(strings.Repeat(`{"s":"`+strings.Repeat("x", 2000)+"\"}\n", 100)), plainRows).want(t, 100)
+	s.rows("numbers", numbers(0, 25_000), plainRows).want(t, 25_000)
+	if parts := db.Parts("numbers"); slices.ContainsFunc(parts, func(p chtest.Part) bool { return p.Type != "Compact" }) {
+		t.Fatalf("%+v", parts)
+	}
+}
+
 func TestARowLimitKeepsPartsCompactToo(t *testing.T) {
 	t.Parallel()
 	db := chtest.Shared(t)

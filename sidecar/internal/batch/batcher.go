@@ -3,16 +3,10 @@
 package batch
 
 import (
-	"context"
-	"log/slog"
 	"sync"
 	"time"
 
-	"outrigger/sidecar/internal/delivery"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/metrics"
 	"outrigger/sidecar/internal/segment"
-	"outrigger/sidecar/internal/sink"
 )
 
 // A trigger is why a batch left.
@@ -27,25 +21,8 @@ const (
 	byToken   trigger = "dedup_token"
 )
 
-// creditParts is how many parts may be on their way before handoffs wait. Open batches are not
-// counted, so credit never keeps one from filling.
-const creditParts = 3
-
-// leastCredit keeps a table with tiny parts busy.
-const leastCredit = 8 << 20
-
-// An Outlet is where a tenant's batches go.
-type Outlet struct {
-	// Context ends when the process must stop, and Shipping counts the goroutines that heed it.
-	Context     context.Context
-	Shipping    *sync.WaitGroup
-	Destination ledger.Destination
-	Client      *sink.Client
-	Courier     *delivery.Courier
-	Ledger      *ledger.Ledger
-	Metrics     *metrics.Recorder
-	Log         *slog.Logger
-}
+// maxOpen bounds the partitions that are filled at once.
+const maxOpen = 256
 
 // A Batcher fills the batches of one table, or of one signal's tables. It is safe for concurrent use,
 // and calls out only from goroutines of its own.
@@ -56,8 +33,11 @@ type Batcher struct {
 
 	mu   sync.Mutex
 	open map[openKey]*open
-	// The batches that have left and have no verdict: their number, weight and the limit on that.
-	shipping, shippingBytes, credit int
+	// Of the batches that have left and have no verdict, some run and the others wait their turn.
+	running []*departure
+	waiting []*departure
+	// shippingBytes is their weight, and credit the limit on that.
+	shippingBytes, credit int
 	// upstream counts the calls that are on their way here.
 	upstream int
 	// A flush takes effect when flushAfter more of those calls have come or failed.
@@ -143,16 +123,9 @@ func (b *Batcher) Flush() {
 func (b *Batcher) Relieve() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.shipping == 0 {
+	if len(b.running) == 0 {
 		b.shipAll(byMemory)
 	}
-}
-
-// HasCredit reports whether the batches on their way leave room for another handoff.
-func (b *Batcher) HasCredit() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.shipping == 0 || b.shippingBytes < b.credit
 }
 
 // place puts a piece in its open batch, and ships each batch that it fills.
@@ -163,6 +136,9 @@ func (b *Batcher) place(table *Table, p piece) {
 	for {
 		batch := b.open[key]
 		if batch == nil {
+			if len(b.open) == maxOpen {
+				b.shipAll(byMemory)
+			}
 			batch = &open{newCut(table, key.layout), due}
 			b.open[key] = batch
 		}
@@ -186,7 +162,7 @@ func (b *Batcher) review(now time.Time) {
 	}
 	var next time.Time
 	// While calls or replies are on their way, waiting can still add rows.
-	if b.upstream == 0 && b.shipping == 0 && len(b.open) > 0 {
+	if b.upstream == 0 && len(b.running) == 0 && len(b.open) > 0 {
 		if next = b.pace.hurryAt(); !next.IsZero() && !now.Before(next) {
 			b.pace.hurried++
 			b.shipAll(byWaiting)
@@ -223,43 +199,4 @@ func (b *Batcher) shipAll(why trigger) {
 		delete(b.open, key)
 		b.ship(batch.cut, why)
 	}
-}
-
-func (b *Batcher) ship(c *cut, why trigger) {
-	if b.outlet.Context.Err() != nil {
-		return
-	}
-	weight, flushes := max(c.bytes(), c.pieces.heldBytes()), b.flushes
-	b.shipping++
-	b.shippingBytes += weight
-	b.credit = max(int((creditParts-0.5)*float64(c.table.bounds().fewBytes)), leastCredit)
-	b.outlet.Shipping.Go(func() {
-		s := shipment{Outlet: b.outlet, why: why, replying: func() { b.replying(len(c.pieces)) }}
-		s.giveBack = func(ps pieces) { b.takeBack(c.table, ps, flushes) }
-		s.run(c)
-		s.replying()
-		b.mu.Lock()
-		b.shipping--
-		b.shippingBytes -= weight
-		b.review(time.Now())
-		b.mu.Unlock()
-		b.freed()
-	})
-}
-
-func (b *Batcher) replying(handoffs int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.pace.lastReply, b.pace.replies = time.Now(), handoffs
-}
-
-// takeBack batches rows again that left with a batch of the wrong size.
-func (b *Batcher) takeBack(table *Table, ps pieces, flushesBefore int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, p := range ps {
-		b.place(table, p)
-	}
-	b.flushing = b.flushing || b.flushes != flushesBefore
-	b.review(time.Now())
 }

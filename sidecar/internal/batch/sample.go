@@ -9,8 +9,6 @@ import (
 const (
 	sampleBytes     = 192 << 10
 	leastSampleRows = 48
-	// Below this fill no likely error of a known scale reaches the limit.
-	measureFrom = 0.25
 	// A batch that was cut by a guess is cut again if it turns out emptier than this.
 	lowestFill = 0.85
 )
@@ -23,7 +21,7 @@ func (s *shipment) fit(c *cut) (*cut, pieces) {
 		c.scale, _ = c.table.currentScale(c.layout)
 		highest := 0.995
 		if !c.layout.Exact() {
-			if highest = highestFill; c.guessed || c.fill() > measureFrom {
+			if highest = highestFill; !c.table.surelySmall(c) {
 				s.measure(c)
 			}
 		}
@@ -44,9 +42,9 @@ func (s *shipment) fit(c *cut) (*cut, pieces) {
 
 // measure sets the cut's scale from a sample. If that fails, the old one stands.
 func (s *shipment) measure(c *cut) {
-	rows := min(max(int(float64(c.rows)*sampleBytes/float64(c.sizer.Bytes()+1)), leastSampleRows), c.rows)
+	rows := min(max(int(float64(c.rows)*sampleBytes/float64(c.sized+1)), leastSampleRows), c.rows)
 	sample := wholeCut(c.table, c.pieces.sample(c.rows, rows))
-	body, err := frozen.EncodeInMemory(func(w *frozen.Writer) error { return c.layout.Encode(w, sample.pieces.slices()) })
+	body, err := frozen.EncodeInMemory(s.encoder(sample))
 	var measured int
 	if err == nil {
 		measured, err = s.Client.Measure(s.Context, c.table.Schema(), &frozen.Batch{Target: c.layout.Target(), Rows: rows, Body: body})
@@ -55,7 +53,7 @@ func (s *shipment) measure(c *cut) {
 		s.Log.Debug("cannot measure a sample of a batch", "table", c.table.Schema().Name, "error", err)
 		return
 	}
-	c.scale, c.measured = c.table.learnSample(sample.sizer.Bytes(), measured), true
+	c.scale, c.measured = c.table.learnSample(sample, measured), true
 }
 
 // sample draws one row from each of count equal stretches, so that no period in the data can fool it.

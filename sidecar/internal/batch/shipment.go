@@ -23,6 +23,7 @@ type shipment struct {
 	giveBack func(pieces)
 	// replying is called when callers get their verdicts.
 	replying func()
+	backoff  delivery.Backoff
 }
 
 func (s *shipment) run(c *cut) {
@@ -56,8 +57,9 @@ func (s *shipment) send(c *cut, depth int) {
 	}
 	var giveUpBefore time.Time
 	outcome := s.deliver(delivery.Job{
-		Batch:  spooled,
-		Schema: func(context.Context) (*table.Schema, error) { return c.table.Schema(), nil },
+		Batch:   spooled,
+		Backoff: &s.backoff,
+		Schema:  func(context.Context) (*table.Schema, error) { return c.table.Schema(), nil },
 		Setback: func(err error, mayBeWritten bool, next time.Time) bool {
 			cause := delivery.Explain(err, mayBeWritten)
 			giveUpBefore = next.Add(verdictMargin)
@@ -101,12 +103,17 @@ func (s *shipment) send(c *cut, depth int) {
 // verdictMargin is the time that a verdict needs to reach a caller before its own timeout.
 const verdictMargin = 150 * time.Millisecond
 
-func (s *shipment) freeze(c *cut) (spooled *ledger.Batch, err error) {
+func (s *shipment) freeze(c *cut) (*ledger.Batch, error) {
 	manifest := ledger.Manifest{
 		Destination: s.Destination,
 		Frozen:      frozen.Batch{Target: c.layout.Target(), Rows: c.rows, Token: c.pieces[0].handoff.DedupToken},
 	}
-	return s.Ledger.Freeze(manifest, c.pieces.shares(), func(w *frozen.Writer) (err error) {
+	return s.Ledger.Freeze(manifest, c.pieces.shares(), s.encoder(c))
+}
+
+// encoder returns the function that writes c's body. A panic in it fails that batch alone.
+func (s *shipment) encoder(c *cut) func(*frozen.Writer) error {
+	return func(w *frozen.Writer) (err error) {
 		defer func() {
 			if recover() != nil {
 				s.Log.Error("panic while encoding a batch", "stack", string(debug.Stack()))
@@ -114,55 +121,6 @@ func (s *shipment) freeze(c *cut) (spooled *ledger.Batch, err error) {
 			}
 		}()
 		return c.layout.Encode(w, c.pieces.slices())
-	})
-}
-
-// deliver takes a spooled batch to its verdict and records that in the ledger. When the process is
-// stopping, the batch stays for the next one.
-func (o *Outlet) deliver(job delivery.Job) delivery.Outcome {
-	name, setback := job.Batch.Frozen.Target.Table, job.Setback
-	job.Setback = func(err error, mayBeWritten bool, next time.Time) bool {
-		o.Metrics.Retry(o.Destination.Tenant, name)
-		o.Log.Warn("an insert failed and will be retried", "tenant", o.Destination.Tenant, "table", name, "error", err)
-		return setback(err, mayBeWritten, next)
-	}
-	outcome := o.Courier.Deliver(o.Context, job)
-	var err error
-	switch {
-	case outcome.Landed:
-		job.Batch.Land(outcome.Doubt)
-		if outcome.Doubt {
-			o.Log.Warn("a batch may be stored twice", "tenant", o.Destination.Tenant, "table", name, "rows", job.Batch.Frozen.Rows)
-		}
-	case o.Context.Err() != nil:
-		err = job.Batch.Leave()
-	default:
-		err = job.Batch.Drop(outcome.Doubt)
-	}
-	if err != nil {
-		o.Log.Error("cannot update the state directory", "error", err)
-		outcome.Doubt = true
-	}
-	return outcome
-}
-
-// Finish delivers a batch that an earlier sidecar froze. If that fails, its keys are free again, and
-// a client's resend brings the rows anew.
-func (o *Outlet) Finish(spooled *ledger.Batch) {
-	began, name := time.Now(), spooled.Frozen.Target.Table
-	outcome := o.deliver(delivery.Job{
-		Batch:   spooled,
-		Schema:  func(ctx context.Context) (*table.Schema, error) { return o.Client.Describe(ctx, name) },
-		Setback: func(error, bool, time.Time) bool { return true },
-	})
-	if outcome.Landed {
-		o.Metrics.Batch(metrics.Batch{
-			Tenant: o.Destination.Tenant, Table: name, Trigger: "restart", Rows: spooled.Frozen.Rows, Duration: time.Since(began),
-			Bytes: outcome.Report.Bytes, CompactParts: outcome.Report.CompactParts, WideParts: outcome.Report.WideParts, MaybeDuplicated: outcome.Doubt,
-		})
-	}
-	if outcome.Err != nil && o.Context.Err() == nil {
-		o.report(name, delivery.Explain(outcome.Err, false))
 	}
 }
 
@@ -188,7 +146,9 @@ func (s *shipment) recoverFrom(c *cut, outcome delivery.Outcome, giveUpBefore ti
 		late, patient = patient, nil
 	}
 	s.fail(late, cause, false)
-	s.sendAll(c.table, depth, patient)
+	if len(patient) > 0 && s.backoff.Wait(s.Context) == nil {
+		s.sendAll(c.table, depth, patient)
+	}
 }
 
 func (s *shipment) sendAll(table *Table, depth int, groups ...pieces) {
@@ -202,9 +162,4 @@ func (s *shipment) sendAll(table *Table, depth int, groups ...pieces) {
 func (s *shipment) fail(ps pieces, err *protocol.Error, stale bool) {
 	s.report(ps[0].Layout().Target().Table, err)
 	ps.settle(err, stale)
-}
-
-func (o *Outlet) report(table string, err *protocol.Error) {
-	o.Metrics.BatchFailed(o.Destination.Tenant, table, err.Code)
-	o.Log.Warn("an insert failed", "tenant", o.Destination.Tenant, "table", table, "code", err.Code, "error", err)
 }

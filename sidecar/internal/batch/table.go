@@ -35,6 +35,8 @@ type Table struct {
 	scale float64
 	// bias is the reported size for one byte that a sample predicted, and 0 until it is known.
 	bias float64
+	// rowBytes is the size of a row in the last sample.
+	rowBytes int
 }
 
 // Schema is the table as it was last read.
@@ -45,7 +47,7 @@ func (t *Table) SetSchema(schema *table.Schema) {
 	t.schema.Store(schema)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.scale, t.bias = 0, 0
+	t.scale, t.bias, t.rowBytes = 0, 0, 0
 }
 
 // bounds say how large a batch may be, in ClickHouse's bytes. A part is Compact below either of the
@@ -88,11 +90,19 @@ func (t *Table) currentScale(layout segment.Layout) (float64, bool) {
 	return t.scale, true
 }
 
-// learnSample takes what the server measured for rows that a Sizer put at sized bytes.
-func (t *Table) learnSample(sized, measured int) float64 {
+// surelySmall reports whether the last sample puts c far below the limit, both by its bytes and by
+// its rows. Either alone misleads when the rows change in length.
+func (t *Table) surelySmall(c *cut) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.scale = float64(measured) / float64(max(sized, 1))
+	return t.rowBytes > 0 && max(c.bytes(), c.rows*t.rowBytes) < t.bounds().limit(c.rows)/8
+}
+
+// learnSample takes what the server measured for a sample, and returns the new scale.
+func (t *Table) learnSample(sample *cut, measured int) float64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.scale, t.rowBytes = float64(measured)/float64(max(sample.sized, 1)), measured/sample.rows+1
 	if t.bias != 0 {
 		t.scale *= t.bias
 	}
@@ -124,63 +134,3 @@ func (t *Table) learnReport(c *cut, report sink.Report) {
 		t.bias = min(max(t.bias*math.Pow(miss, 0.3), 0.7), 4)
 	}
 }
-
-// A cut is rows gathered for one insert.
-type cut struct {
-	table  *Table
-	layout segment.Layout
-	pieces pieces
-	rows   int
-	sizer  segment.Sizer
-	// scale is the one that it was cut by, or the one measured on its own rows.
-	scale             float64
-	guessed, measured bool
-}
-
-func newCut(table *Table, layout segment.Layout) *cut {
-	return &cut{table: table, layout: layout, sizer: layout.NewSizer()}
-}
-
-// wholeCut takes all the pieces, whatever their size.
-func wholeCut(table *Table, ps pieces) *cut {
-	c := newCut(table, ps[0].Layout())
-	c.scale, _ = table.currentScale(c.layout)
-	for _, p := range ps {
-		c.rows += c.sizer.Add(p.Slice, math.MaxInt)
-	}
-	c.pieces = ps
-	return c
-}
-
-// take adds the longest start of p that fits, and returns its number of rows.
-func (c *cut) take(p piece) int {
-	var known bool
-	c.scale, known = c.table.currentScale(c.layout)
-	c.guessed = c.guessed || !known
-	share := sampledFill / c.scale
-	if c.layout.Exact() {
-		share = exactFill / c.scale
-	}
-	bounds, taken := c.table.bounds(), 0
-	for taken < p.rows() {
-		next := segment.Slice{Segment: p.Segment, From: p.From + taken, To: p.To}
-		if c.rows < bounds.fewRows {
-			next.To = min(next.To, next.From+bounds.fewRows-c.rows)
-		}
-		added := c.sizer.Add(next, int(share*float64(bounds.limit(c.rows+1))))
-		taken, c.rows = taken+added, c.rows+added
-		if added < next.To-next.From {
-			break
-		}
-	}
-	if taken > 0 {
-		head, _ := p.cut(taken)
-		c.pieces = append(c.pieces, head)
-	}
-	return taken
-}
-
-// bytes is the predicted size in ClickHouse's memory.
-func (c *cut) bytes() int { return max(int(float64(c.sizer.Bytes())*c.scale), 1) }
-
-func (c *cut) fill() float64 { return float64(c.bytes()) / float64(c.table.bounds().limit(c.rows)) }

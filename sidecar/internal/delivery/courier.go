@@ -50,7 +50,8 @@ func NewCourier(client *sink.Client, retryFor time.Duration) *Courier {
 
 // A Job is one batch to deliver.
 type Job struct {
-	Batch *ledger.Batch
+	Batch   *ledger.Batch
+	Backoff *Backoff
 	// Schema describes the batch's table.
 	Schema func(context.Context) (*table.Schema, error)
 	// Setback hears of each failed attempt that would be followed by another at next. Unless the
@@ -72,22 +73,34 @@ type Outcome struct {
 
 // Deliver returns when the batch has a verdict, which it has not recorded, or when ctx ends.
 func (c *Courier) Deliver(ctx context.Context, job Job) Outcome {
-	trip := trip{Courier: c, Job: job, attempt: job.Batch.Attempt, began: time.Now()}
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	trip := trip{Courier: c, Job: job, attempt: job.Batch.Attempt}
+	for began := time.Now(); ; {
 		outcome, final := trip.try(ctx)
 		if final || ctx.Err() != nil {
 			return outcome
 		}
-		wait := pause/2 + rand.N(pause/2)
-		next := time.Now().Add(wait)
-		if goOn := job.Setback(outcome.Err, outcome.Doubt, next); (!goOn && !outcome.Doubt) || next.Sub(trip.began) > c.retryFor {
-			return outcome
-		}
-		if err := sleep(ctx, wait); err != nil {
+		next := job.Backoff.extend()
+		goOn := job.Setback(outcome.Err, outcome.Doubt, next) || outcome.Doubt
+		if !goOn || next.Sub(began) > c.retryFor || job.Backoff.Wait(ctx) != nil {
 			return outcome
 		}
 	}
 }
+
+// A Backoff spaces the attempts at some rows, also when they are frozen anew. Its zero value is ready.
+type Backoff struct {
+	pause time.Duration
+	next  time.Time
+}
+
+func (b *Backoff) extend() time.Time {
+	b.pause = min(max(2*b.pause, firstPause), longestPause)
+	b.next = time.Now().Add(b.pause/2 + rand.N(b.pause/2))
+	return b.next
+}
+
+// Wait returns when the next attempt is due.
+func (b *Backoff) Wait(ctx context.Context) error { return sleep(ctx, time.Until(b.next)) }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

@@ -17,7 +17,8 @@ type trip struct {
 	*Courier
 	Job
 	attempt ledger.Attempt
-	began   time.Time
+	// failedAt is when an attempt first failed with the batch unsettled.
+	failedAt time.Time
 	// deduplicates means that the table and its views drop a repeat of this batch.
 	deduplicates bool
 	// viewFault is set once a view has refused the rows themselves, which no retry can mend.
@@ -30,12 +31,15 @@ func (t *trip) unsettled() bool { return t.attempt.Since != 0 }
 // try makes one attempt, and reports whether its outcome is final.
 func (t *trip) try(ctx context.Context) (Outcome, bool) {
 	address := t.preferredAddress()
-	if t.unsettled() && time.Since(time.UnixMilli(t.attempt.Since)) < loyalty {
+	if t.unsettled() && (t.failedAt.IsZero() || time.Since(t.failedAt) < loyalty) {
 		address = t.attempt.Address
 	}
 	outcome, err := t.send(ctx, address)
 	if err == nil {
 		return outcome, true
+	}
+	if t.unsettled() && t.failedAt.IsZero() {
+		t.failedAt = time.Now()
 	}
 	outcome = Outcome{Doubt: t.unsettled() || t.attempt.Doubt, Err: err}
 	fault, ok := errors.AsType[*sink.Error](err)
@@ -73,10 +77,11 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	}
 	repeat, next := t.unsettled(), t.attempt
 	if !repeat {
-		next.Since, next.Address, next.PartsWritten = time.Now().UnixMilli(), address, partsBefore
+		next.Since, next.PartsWritten = time.Now().UnixMilli(), partsBefore
 	} else if !t.deduplicates || (address != next.Address && !schema.Replicated) {
 		next.Doubt = true
 	}
+	next.Address, next.Sends = address, next.Sends+1
 	if err := t.Batch.Note(next); err != nil {
 		return Outcome{}, err
 	}
@@ -110,23 +115,24 @@ func (t *trip) settle(ctx context.Context, schema *table.Schema, report sink.Rep
 	// Only a server that was sent every row itself can say what became of them all.
 	trusted := report.Known && schema.Cluster == ""
 	stored := trusted && !report.Deduplicated
-	dropped := trusted && report.Deduplicated && report.CompactParts+report.WideParts == 0
+	// After two open sends, the copy that the server knows could be the second.
+	dropped := trusted && t.attempt.Sends == 2 && report.Deduplicated && report.CompactParts+report.WideParts == 0
 	if schema.Replicated {
 		// Token and part are committed together, but other replicas' inserts cannot be counted.
 		t.attempt.Doubt = t.attempt.Doubt || !dropped
 		return false, nil
 	}
-	witness, err := t.client.Witness(ctx, t.Batch.Attempt.Address, schema.Cluster)
-	if err != nil && !t.attempt.Doubt {
+	witness, err := t.client.Witness(ctx, t.attempt.Address, schema.Cluster)
+	if err != nil {
 		return false, err
 	}
-	restarted := err != nil || !witness.Complete || witness.Uptime <= time.Since(time.UnixMilli(t.attempt.Since))
+	restarted := !witness.Complete || witness.Uptime <= time.Since(time.UnixMilli(t.attempt.Since))
 	if restarted && !stored {
 		// A server logs the token before it commits the part, so a crash can leave the one without the other.
 		if t.Batch.CallersToken {
 			return false, errTokenLost
 		}
-		t.attempt = ledger.Attempt{Token: rand.Text(), Doubt: true}
+		t.attempt, t.failedAt = ledger.Attempt{Token: rand.Text(), Doubt: true}, time.Time{}
 		return true, nil
 	}
 	since := witness.PartsWritten - t.attempt.PartsWritten

@@ -24,8 +24,10 @@ type Claim struct {
 type memo struct {
 	state
 	owners int32 // claims and recovered batches
-	// places counts its entries in the ledger's queue. It is forgotten when the last has left.
-	places int32
+	// charged is its share of the key limit, and 0 unless it is in the ledger's queue.
+	charged int32
+	// turn tells its latest place in that queue from those that are superseded.
+	turn uint32
 }
 
 // Status is what has become of a key's rows.
@@ -116,7 +118,7 @@ func (c Claim) Release() {
 		if waiting = l.waiting[m.Key]; waiting != nil {
 			delete(l.waiting, m.Key)
 		}
-		if m.places == 0 {
+		if m.charged == 0 {
 			delete(l.memos, m.Key)
 		}
 	}

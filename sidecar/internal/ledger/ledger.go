@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -46,10 +47,12 @@ type Ledger struct {
 
 // A place is one turn of a key in the order of forgetting.
 type place struct {
-	memo   *memo
-	at     int64
-	weight int32
+	memo *memo
+	at   int64
+	turn uint32
 }
+
+func (p place) superseded() bool { return p.turn != p.memo.turn }
 
 // Open locks the directory and reads it. It returns the batches that an earlier sidecar left
 // unfinished, each of which owns its keys until it is landed or dropped.
@@ -114,10 +117,11 @@ func (l *Ledger) Expire() {
 
 // remember gives a key a new turn, from this time.
 func (l *Ledger) remember(m *memo, at int64) {
-	m.places++
-	weight := m.weight()
-	l.queue = append(l.queue, place{m, at, weight})
-	l.weight += int(weight)
+	l.weight += int(m.weight() - m.charged)
+	m.charged, m.turn = m.weight(), m.turn+1
+	if l.queue = append(l.queue, place{m, at, m.turn}); len(l.queue) > 2*l.weight+1024 {
+		l.queue = slices.DeleteFunc(l.queue, place.superseded)
+	}
 }
 
 func (l *Ledger) forget() {
@@ -125,9 +129,12 @@ func (l *Ledger) forget() {
 	for len(l.queue) > 0 && (l.weight > l.MaxKeys || l.queue[0].at < oldest) {
 		first := l.queue[0]
 		l.queue[0], l.queue = place{}, l.queue[1:]
-		l.weight -= int(first.weight)
+		if first.superseded() {
+			continue
+		}
+		l.weight -= int(first.memo.charged)
 		l.forgottenAt, l.horizon = first.at, max(l.horizon, first.at+1)
-		if first.memo.places--; first.memo.places == 0 && first.memo.owners == 0 {
+		if first.memo.charged = 0; first.memo.owners == 0 {
 			delete(l.memos, first.memo.Key)
 		}
 	}

@@ -202,6 +202,20 @@ func TestOldKeysAreForgottenAndAResendOfOneIsInDoubt(t *testing.T) {
 	}
 }
 
+func TestAKeyOfManyBatchesCountsOnce(t *testing.T) {
+	o := options(t.TempDir())
+	o.MaxKeys = 200
+	l, _ := open(t, o)
+	for i := range 199 {
+		for row := range 10 {
+			land(l, strconv.Itoa(i), row)
+		}
+	}
+	if l, _ = reopen(t, l); !status(l, "0").Complete || l.weight != 199 {
+		t.Fatalf("the first key is %+v, and all weigh %d", status(l, "0"), l.weight)
+	}
+}
+
 func TestAFullSpoolRefuses(t *testing.T) {
 	o := options(t.TempDir())
 	o.MaxSpoolBytes = 100

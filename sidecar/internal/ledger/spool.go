@@ -59,9 +59,11 @@ type Entry struct {
 type Attempt struct {
 	Token string `msgpack:"token"`
 	// Since is when the first send began that may have been written, in Unix milliseconds, or 0.
-	Since   int64  `msgpack:"since,omitempty"`
+	Since int64 `msgpack:"since,omitempty"`
+	// Sends counts those that may have been written. Address is the server of the last.
+	Sends   int    `msgpack:"sends,omitempty"`
 	Address string `msgpack:"address,omitempty"`
-	// PartsWritten is the server's count of parts before that send, or -1.
+	// PartsWritten is the server's count of parts before the first, or -1.
 	PartsWritten int64 `msgpack:"partsWritten,omitempty"`
 	// Doubt means that the rows may be stored twice.
 	Doubt bool `msgpack:"doubt,omitempty"`

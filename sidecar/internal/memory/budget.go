@@ -12,8 +12,7 @@ import (
 	"time"
 )
 
-// turnHeld is how long a waiter keeps smaller, younger ones behind it. Past that they may pass,
-// since the memory that it waits for may belong to a stalled table.
+// turnHeld is the longest that a waiter keeps smaller, younger ones behind it.
 const turnHeld = time.Second
 
 // A Budget is a number of bytes that accounts share.
@@ -27,9 +26,10 @@ type Budget struct {
 }
 
 type waiter struct {
-	bytes   int
-	since   time.Time
-	granted chan struct{}
+	bytes    int
+	since    time.Time
+	hopeless bool
+	granted  chan struct{}
 }
 
 // NewBudget returns a budget of capacity bytes.
@@ -68,8 +68,9 @@ func (b *Budget) TryReserve(n int) *Account {
 }
 
 // Reserve waits its turn for an account that can surely use n bytes. While it waits it calls
-// relieve now and then, which should set about freeing memory.
-func (b *Budget) Reserve(ctx context.Context, n int, relieve func()) (*Account, error) {
+// relieve now and then, which should set about freeing that much and report whether it can. If not,
+// others pass the waiter.
+func (b *Budget) Reserve(ctx context.Context, n int, relieve func(n int) bool) (*Account, error) {
 	w := &waiter{bytes: n, since: time.Now(), granted: make(chan struct{})}
 	account := &Account{budget: b, reserved: n}
 	b.mu.Lock()
@@ -78,14 +79,17 @@ func (b *Budget) Reserve(ctx context.Context, n int, relieve func()) (*Account, 
 	ticker := time.NewTicker(20 * time.Millisecond)
 	defer ticker.Stop()
 	for {
+		hopeful := relieve(n)
 		b.mu.Lock()
+		if w.hopeless = !hopeful; w.hopeless {
+			w.since = time.Now()
+		}
 		b.grant()
 		b.mu.Unlock()
 		select {
 		case <-w.granted:
 			return account, nil
 		case <-ticker.C:
-			relieve()
 		case <-ctx.Done():
 			b.mu.Lock()
 			defer b.mu.Unlock()
@@ -131,7 +135,7 @@ func (b *Budget) grant() {
 			b.used += w.bytes
 			b.waiters.Remove(place)
 			close(w.granted)
-		} else if time.Since(w.since) < turnHeld {
+		} else if !w.hopeless && time.Since(w.since) < turnHeld {
 			return
 		}
 		place = next

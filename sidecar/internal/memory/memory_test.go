@@ -51,10 +51,11 @@ func TestAWaiterIsNotPassedAndIsServedOnRelief(t *testing.T) {
 	budget := NewBudget(100)
 	holder := budget.TryReserve(60)
 	passed := false
-	account, err := budget.Reserve(t.Context(), 100, sync.OnceFunc(func() {
-		passed = budget.TryReserve(1) != nil
+	account, err := budget.Reserve(t.Context(), 100, func(int) bool {
+		passed = passed || budget.TryReserve(1) != nil
 		holder.Close()
-	}))
+		return true
+	})
 	if err != nil || passed || account.Charge(100) != nil {
 		t.Fatalf("err %v, passed %v", err, passed)
 	}
@@ -64,7 +65,7 @@ func TestAWaiterThatGivesUpHoldsNothing(t *testing.T) {
 	budget := NewBudget(100)
 	budget.TryReserve(60)
 	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := budget.Reserve(ctx, 50, cancel); !errors.Is(err, context.Canceled) || budget.TryReserve(40) == nil {
+	if _, err := budget.Reserve(ctx, 50, func(int) bool { cancel(); return true }); !errors.Is(err, context.Canceled) || budget.TryReserve(40) == nil {
 		t.Fatalf("err %v, used %d", err, budget.Used())
 	}
 }
@@ -79,7 +80,7 @@ func TestPayloadsThatOutgrowTheirReservationsAllFinish(t *testing.T) {
 		payloads.Go(func() {
 			size := 1 + rand.New(rand.NewPCG(seed, 0)).IntN(capacity)
 			for need := 10; ; need = min(2*need, capacity) {
-				account, err := budget.Reserve(ctx, need, func() {})
+				account, err := budget.Reserve(ctx, need, func(int) bool { return true })
 				if err != nil {
 					t.Error(err)
 					return

@@ -12,13 +12,6 @@ import (
 	"outrigger/sidecar/internal/route"
 )
 
-const (
-	// bodyPatience is how long a body may make no progress.
-	bodyPatience = 10 * time.Second
-	// smallBytes is the largest body that the workers for small payloads take.
-	smallBytes = 16 << 10
-)
-
 // A stage is where a call is. Each but the first and last holds something, which leaving gives back.
 type stage int
 
@@ -50,6 +43,9 @@ type call struct {
 	stopWaiting context.CancelFunc
 	answered    bool
 	remapped    bool
+	withdrawn   bool
+	// stuck means that its body has stopped coming, and credited that it holds working credit.
+	stuck, credited bool
 
 	// overhead is the memory of this struct, need is what it reserves, and held what it keeps once
 	// its work is done.
@@ -63,27 +59,6 @@ type call struct {
 	handoff *batch.Handoff
 	// writtenBefore counts the rows that its key had when the call took it.
 	writtenBefore int
-}
-
-// readEarlyBody keeps a body that came with its call, if the waiting room has space for it.
-func (c *call) readEarlyBody(read func([]byte) error) (err error) {
-	c.early = c.session.waitingRoom.Open()
-	body, noRoom := c.early.Alloc(c.Size)
-	if noRoom == nil {
-		c.body = body[:c.Size]
-		err = read(c.body)
-	}
-	if noRoom != nil || err != nil {
-		c.dropEarlyBody()
-	}
-	return err
-}
-
-func (c *call) dropEarlyBody() {
-	if c.early != nil {
-		c.early.Close()
-		c.early, c.body = nil, nil
-	}
 }
 
 // waits reports whether the call can be ended without harm.
@@ -118,13 +93,18 @@ func (c *call) lastMoment() time.Time {
 }
 
 func (c *call) failAt(when time.Time, cause func() *protocol.Error) {
+	c.after(time.Until(when), func() { c.fail(cause()) })
+}
+
+// after sets the call's one timer, which any change of stage stops.
+func (c *call) after(wait time.Duration, act func()) {
 	c.stopTimer()
 	var timer *time.Timer
-	timer = time.AfterFunc(time.Until(when), func() {
+	timer = time.AfterFunc(wait, func() {
 		c.session.mu.Lock()
 		defer c.session.mu.Unlock()
 		if c.timer == timer {
-			c.fail(cause())
+			act()
 			c.lane.advance()
 		}
 	})
@@ -150,6 +130,7 @@ func (c *call) admit(account *memory.Account) {
 	l := c.lane
 	c.dequeue()
 	c.stage, c.account, c.route = receiving, account, l.route
+	c.credited = true
 	l.working++
 	l.workingBytes += c.need
 	l.Metrics.QueueWait(time.Since(c.arrived))
@@ -164,19 +145,6 @@ func (c *call) admit(account *memory.Account) {
 		return
 	}
 	c.awaitBody()
-}
-
-// awaitBody hands the call to the workers once its body is whole.
-func (c *call) awaitBody() {
-	if len(c.body) < c.Size {
-		c.failAt(time.Now().Add(min(bodyPatience, time.Until(c.deadline))), func() *protocol.Error {
-			return protocol.Errorf(protocol.Timeout, "only %d of the body's %d bytes came in time", len(c.body), c.Size)
-		})
-	} else if c.stage = working; c.Size <= smallBytes {
-		c.lane.smallWork.add(c)
-	} else {
-		c.lane.largeWork.add(c)
-	}
 }
 
 func (p *Pipeline) beyondBudget() *protocol.Error {
@@ -199,8 +167,16 @@ func (c *call) retryWithMore() {
 func (c *call) stopWorking() {
 	c.stopTimer()
 	c.dropEarlyBody()
-	c.lane.working--
-	c.lane.workingBytes -= c.need
+	c.returnCredit()
+	c.setStuck(false)
+}
+
+func (c *call) returnCredit() {
+	if c.credited {
+		c.credited = false
+		c.lane.working--
+		c.lane.workingBytes -= c.need
+	}
 }
 
 // leaveStage gives back all that the call holds in its stage. The caller lets the lane advance.
@@ -226,9 +202,10 @@ func (c *call) leaveStage() {
 		c.stopTimer()
 		l.waitingBytes -= c.overhead
 	case batched:
+		l.held -= c.held
 		l.tenant.release(c.held)
 	case replying:
-		l.replyBytes -= c.held
+		l.held -= c.held
 	case between, ended:
 	}
 	if l.batcher != nil && stage >= queued && stage <= working {

@@ -33,6 +33,9 @@ func (c *call) insert() error {
 	l := c.lane
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if c.withdrawn {
+		return errWithdrawn
+	}
 	defer l.advance()
 	if len(missing) == 0 {
 		c.end(c.receipt())
@@ -40,6 +43,7 @@ func (c *call) insert() error {
 	}
 	c.stopWorking()
 	c.stage = batched
+	l.held += c.held
 	l.tenant.held += c.held
 	c.session.out.Send(&protocol.Header{Type: protocol.TypeAccepted, ID: c.ID})
 	l.batcher.Add(c.handoff, missing, c.route.Table, c.number <= c.session.flushedInserts || l.drained != nil)
@@ -52,9 +56,16 @@ func (c *call) claim() (layout *jsonlines.Layout, claimed bool, err error) {
 	for _, column := range c.Columns {
 		digest = digest*31 + xxhash.Sum64String(column)
 	}
+	for name, value := range c.Constants {
+		digest += xxhash.Sum64String(name + "=" + value)
+	}
 	l := c.lane
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if c.session.closed {
+		// Its resend may already have been told that nothing is written.
+		return nil, false, errWithdrawn
+	}
 	claim, err := l.Ledger.Claim(c.key, digest, c.firstSent, func() { go c.unpark(digest) })
 	switch {
 	case errors.Is(err, ledger.ErrPending):

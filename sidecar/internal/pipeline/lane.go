@@ -55,9 +55,10 @@ type lane struct {
 	// reserving is the call at the head of the queue while it waits for the budget.
 	reserving             *call
 	working, workingBytes int
-	replyBytes            int
-	calls                 int
-	lastUsed              time.Time
+	// held is the memory of its batched handoffs, or of its unsent replies.
+	held     int
+	calls    int
+	lastUsed time.Time
 }
 
 func (p *Pipeline) laneFor(c *call) (*lane, error) {
@@ -128,7 +129,10 @@ func (l *lane) flush() {
 // advance admits queued calls for as long as it can. Whatever stops it calls it again when it has passed.
 func (l *lane) advance() {
 	for l.queue.Len() > 0 && l.reserving == nil && l.ctx.Err() == nil && l.routed() && l.hasCredit() {
-		c := l.queue.Front().Value.(*call)
+		c := l.next()
+		if c == nil {
+			return
+		}
 		account := l.budget.TryReserve(c.need)
 		if account == nil {
 			l.waitForMemory(c)
@@ -136,6 +140,16 @@ func (l *lane) advance() {
 		}
 		c.admit(account)
 	}
+}
+
+// next returns the oldest queued call that would not have to wait for a silent host.
+func (l *lane) next() *call {
+	for place := l.queue.Front(); place != nil; place = place.Next() {
+		if c := place.Value.(*call); c.session.stuck == 0 || len(c.body) == c.Size {
+			return c
+		}
+	}
+	return nil
 }
 
 // routed reports whether the route can be used, and sees to it that it stays current.
@@ -173,18 +187,22 @@ func (l *lane) resolve() {
 }
 
 func (l *lane) hasCredit() bool {
-	if (l.workingBytes >= workingCredit && l.working > l.Sizing.Threads) || l.replyBytes >= replyCredit {
+	if l.workersBehind() {
 		return false
 	}
 	if l.batcher == nil {
-		return true
+		return l.held < replyCredit
 	}
 	if l.tenant.held >= l.tenant.share {
 		l.tenant.starved[l] = struct{}{}
 		l.tenant.relieve()
 		return false
 	}
-	return l.batcher.HasCredit()
+	return l.batcher.HasCredit(l.held)
+}
+
+func (l *lane) workersBehind() bool {
+	return l.workingBytes >= workingCredit && l.working > l.Sizing.Threads
 }
 
 func (l *lane) waitForMemory(c *call) {
@@ -219,8 +237,12 @@ func (l *lane) obstacle() *protocol.Error {
 		return protocol.Errorf(protocol.Unavailable, "ClickHouse has not answered the query for the table's schema")
 	case l.reserving != nil:
 		return protocol.Errorf(protocol.Busy, "the sidecar's memory budget of %d bytes is spent (--memory)", l.Sizing.MemoryBytes)
+	case l.workersBehind():
+		return protocol.Errorf(protocol.Busy, "payloads come faster than the sidecar's %d threads read them (--threads)", l.Sizing.Threads)
+	case l.queue.Len() > 0 && l.next() == nil:
+		return protocol.Errorf(protocol.Busy, "the host has stopped sending the bodies of its earlier calls")
 	case l.batcher == nil:
-		return protocol.Errorf(protocol.Busy, "calls come faster than they are decoded and their replies are read")
+		return protocol.Errorf(protocol.Busy, "the host has not read its earlier replies")
 	case l.tenant.held >= l.tenant.share:
 		return protocol.Errorf(protocol.Busy, "the tenant's batches hold its whole share of memory, %d bytes (memory-share)", l.tenant.share)
 	default:

@@ -137,11 +137,36 @@ func (p *Pipeline) finishOne() {
 	}
 }
 
-// relieve is called while a call waits for memory.
-func (p *Pipeline) relieve() {
+// relieve is called while a call waits for need bytes. It sends the open batches only when that
+// frees enough, and reports whether stalled tables leave the call a chance.
+func (p *Pipeline) relieve(need int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.eachTenant((*tenant).relieve)
+	var inOpenBatches, stuck int
+	p.eachLane(func(l *lane) {
+		if l.batcher == nil {
+			return
+		}
+		if shipping, stalled := l.batcher.Progress(); stalled {
+			stuck += l.held
+		} else if !shipping {
+			inOpenBatches += l.held
+		}
+	})
+	if short := p.budget.Used() + need - p.budget.Capacity(); short > 0 && short <= inOpenBatches {
+		p.eachTenant((*tenant).relieve)
+	}
+	return need <= p.budget.Capacity()-stuck
+}
+
+// hasRoomToWait reports whether a further call may queue in a lane. No lane gets all that the others
+// leave, so a stalled one cannot fill the room. An empty budget lends as much again.
+func (p *Pipeline) hasRoomToWait(l *lane, bytes int) bool {
+	room := p.maxWaitingBytes
+	if p.waitingBytes > room/2 {
+		room += min(room, p.budget.Capacity()-p.budget.Used())
+	}
+	return l.queue.Len() == 0 || l.queuedBytes+bytes <= (room-p.waitingBytes+l.queuedBytes)*3/4
 }
 
 // tidy gives back what idle tables, tenants and buffers hold.

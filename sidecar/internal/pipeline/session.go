@@ -26,7 +26,9 @@ type Session struct {
 	// unanswered counts the inserts by lane.
 	unanswered map[*lane]int
 	flushes    []*flush
-	closed     bool
+	// stuck counts the bodies that have stopped coming. The host is asked for no more meanwhile.
+	stuck  int
+	closed bool
 }
 
 type flush struct {
@@ -106,8 +108,7 @@ func (s *Session) enter(c *call) (err error) {
 	if c.lane, err = s.laneFor(c); err != nil {
 		return err
 	}
-	// A lane with few waiting calls is not the one that has filled the room.
-	if s.waitingBytes+c.overhead > s.maxWaitingBytes && c.lane.queuedBytes+c.overhead > 8<<10 {
+	if !s.hasRoomToWait(c.lane, c.overhead) {
 		return protocol.Errorf(protocol.Busy, "more calls are waiting than the memory budget allows (--memory): %s", c.lane.obstacle())
 	}
 	s.calls[c.ID] = c
@@ -179,31 +180,9 @@ func (s *Session) cancel(id uint32) {
 	if c := s.calls[id]; c != nil && c.waits() {
 		c.fail(errWithdrawn)
 		c.lane.advance()
+	} else if c != nil && c.stage == working {
+		c.withdrawn = true
 	}
-}
-
-func (s *Session) chunk(frame *protocol.Frame, readBody func([]byte) error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c := s.calls[frame.ID]
-	if c == nil || c.stage != receiving {
-		// The call has ended while this chunk was on its way.
-		return nil
-	}
-	have := len(c.body)
-	if have+frame.BodyBytes > c.Size {
-		return fmt.Errorf("%w: chunks of more than the %d bytes that the call announced", protocol.ErrBadFrame, c.Size)
-	}
-	// Without its timer, only this goroutine can end the call, and so free the buffer.
-	c.stopTimer()
-	c.body = c.body[:have+frame.BodyBytes]
-	s.mu.Unlock()
-	err := readBody(c.body[have:])
-	s.mu.Lock()
-	if err == nil {
-		c.awaitBody()
-	}
-	return err
 }
 
 // Close ends the calls that still wait. Handoffs that are batched are written all the same.

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 	"time"
@@ -74,8 +75,8 @@ func (p *Pipeline) finishRecovered(batches []*ledger.Batch) {
 		server.PasswordFile, server.CAFile, server.CertFile, server.KeyFile = to.PasswordFile, to.CAFile, to.CertFile, to.KeyFile
 		outlet, err := p.newOutlet(to.Tenant, server)
 		if err != nil {
-			// Its keys stay taken, so a resend ends in unknown_outcome rather than in a second copy.
-			p.Log.Error("cannot finish a batch from before the restart; it stays in the state directory", "destination", to.URL, "error", err)
+			p.Log.Error("cannot finish a batch from before the restart; a resend of its rows will be maybeDuplicated",
+				"destination", to.URL, "error", errors.Join(err, b.Drop(true)))
 			continue
 		}
 		p.unfinished++

@@ -62,7 +62,7 @@ func (c *call) decode() error {
 	defer l.mu.Unlock()
 	c.stopWorking()
 	c.stage, c.held, c.answered = replying, c.account.Trim(), true
-	l.replyBytes += c.held
+	l.held += c.held
 	l.Metrics.Call(c.Type, c.Size, "")
 	c.session.leave(c)
 	c.session.out.SendBody(header, result, func() {
