@@ -19,7 +19,7 @@ import (
 // number writes a number, a boolean or an enum value: bare, quoted, or in the halves of a long.js object.
 func (c *converter) number(f *field) error {
 	var value uint64
-	if c.Peek() == '{' && f.Kind != protoreflect.DoubleKind && width(f.Kind) == 64 {
+	if c.Peek() == '{' && f.Is64Bit() {
 		var err error
 		if value, err = c.halves(); err != nil {
 			return err
@@ -66,15 +66,6 @@ func expectedOf(kind protoreflect.Kind) string {
 	}
 }
 
-func width(kind protoreflect.Kind) int {
-	switch kind {
-	case protoreflect.Int64Kind, protoreflect.Uint64Kind, protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
-		return 64
-	default:
-		return 32
-	}
-}
-
 func isUnsigned(kind protoreflect.Kind) bool {
 	return kind == protoreflect.Uint32Kind || kind == protoreflect.Uint64Kind ||
 		kind == protoreflect.Fixed32Kind || kind == protoreflect.Fixed64Kind
@@ -102,7 +93,10 @@ func parse(f *field, text []byte) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	var below, above uint64 = 0, math.MaxUint64 >> (64 - width(f.Kind))
+	var below, above uint64 = 0, math.MaxUint32
+	if f.Is64Bit() {
+		above = math.MaxUint64
+	}
 	if !isUnsigned(f.Kind) {
 		below, above = above/2+1, above/2
 	}

@@ -1,6 +1,8 @@
 // Package otlpschema holds the OTLP descriptors as plain tables, which are quick to walk.
 package otlpschema
 
+//go:generate go run ./generate
+
 import (
 	"cmp"
 	"slices"
@@ -22,6 +24,7 @@ const MaxFields = 32
 
 // A Message is a message type.
 type Message struct {
+	// Name is unique. That of a nested type starts with the outer type's.
 	Name string
 	// Index is its place in Messages.
 	Index int
@@ -41,7 +44,14 @@ type Field struct {
 	// Message is the type of a message field.
 	Message *Message
 	// Enum holds the names of an enum field's values, by number.
-	Enum []string
+	Enum     []string
+	EnumName string
+}
+
+// Is64Bit reports whether the field is an integer of 64 bits.
+func (f *Field) Is64Bit() bool {
+	return f.Kind == protoreflect.Int64Kind || f.Kind == protoreflect.Uint64Kind ||
+		f.Kind == protoreflect.Fixed64Kind || f.Kind == protoreflect.Sfixed64Kind
 }
 
 // WireType is how one value of the field is encoded.
@@ -95,6 +105,9 @@ func (s *schema) message(descriptor protoreflect.MessageDescriptor) *Message {
 		return known
 	}
 	message := &Message{Name: string(descriptor.Name()), Index: len(s.messages)}
+	if outer, nested := descriptor.Parent().(protoreflect.MessageDescriptor); nested {
+		message.Name = string(outer.Name()) + message.Name
+	}
 	s.byName[descriptor.FullName()] = message
 	s.messages = append(s.messages, message)
 	for i := range descriptor.Fields().Len() {
@@ -113,6 +126,7 @@ func (s *schema) field(descriptor protoreflect.FieldDescriptor) Field {
 		field.Message = s.message(message)
 	}
 	if enum := descriptor.Enum(); enum != nil {
+		field.EnumName = string(enum.Name())
 		// OTLP numbers the values of each enum from 0, without gaps.
 		for number := range protoreflect.EnumNumber(enum.Values().Len()) {
 			field.Enum = append(field.Enum, string(enum.Values().ByNumber(number).Name()))
