@@ -29,11 +29,11 @@ const (
 // A call is one decode, rows, insert or insertRows.
 type call struct {
 	protocol.Header
-	session *Session
-	lane    *lane
-	key     ledger.Key
-	isJSON  bool
-	number  uint64
+	session      *Session
+	lane         *lane
+	key          ledger.Key
+	labelledJSON bool
+	number       uint64
 	// firstSent is zero unless the client is repeating the call by itself.
 	arrived, deadline, firstSent time.Time
 

@@ -70,6 +70,6 @@ func (c *call) check(unknownKey error) error {
 		return protocol.Errorf(protocol.BadPayload, "the signal is %.40q; it must be traces, logs, metrics or profiles", c.Signal)
 	}
 	var err error
-	c.isJSON, err = otlpjson.IsJSON(c.ContentType)
+	c.labelledJSON, err = otlpjson.IsJSON(c.ContentType)
 	return err
 }

@@ -90,7 +90,7 @@ func (c *call) toTape() ([][]byte, error) {
 	}
 	defer c.account.Free(plain)
 	maxBytes := min(tape.Expansion*limits.MaxPayloadBytes, limits.MaxOutputBytes)
-	if c.isJSON {
+	if otlpjson.BodyIsJSON(plain, c.labelledJSON) {
 		return tree.FromJSON(plain, c.account, maxBytes)
 	}
 	return tree.FromProtobuf(c.Signal, plain, c.account, maxBytes)
@@ -108,7 +108,7 @@ func (c *call) inflated() ([]byte, error) {
 
 func (c *call) toSegments() ([]segment.Segment, error) {
 	wire, err := c.inflated()
-	if err == nil && c.isJSON {
+	if err == nil && otlpjson.BodyIsJSON(wire, c.labelledJSON) {
 		text := wire
 		wire, err = otlpjson.ToWire(c.Signal, text, c.account)
 		c.account.Free(text)
