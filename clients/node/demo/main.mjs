@@ -19,9 +19,9 @@ process.stdout.on("error", () => process.exit(1));
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
   process.on(signal, () => {
     const code = up ? 0 : 128 + constants.signals[signal];
+    if (signal !== "SIGHUP") say("Stopping.");
     // `make up` lets the sidecar store what it holds, unless a second signal comes.
     if (!up || stopping) process.exit(code);
-    say("Stopping.");
     stop(code);
   });
 }
@@ -44,12 +44,12 @@ async function start() {
   sayField("Sidecar", socket, 14);
   sayField("Example host", host.url, 14);
   const count = () => countRows(database, ownServer && embedded?.http).catch(() => undefined);
-  return { children: [embedded, sidecar, host].filter(Boolean), host, database, count };
+  return { children: [embedded, sidecar, host].filter(Boolean), sidecar, host, database, count };
 }
 
 async function demo(paths) {
   const files = await Promise.all(paths.map(describeFile));
-  const { host, count } = await start();
+  const { sidecar, host, count } = await start();
   const outrigger = new Outrigger({ socket });
   const send =
     files.length > 0
@@ -70,7 +70,10 @@ async function demo(paths) {
   const counts = rowsAfter && new Map([...rowsAfter].map(([name, rows]) => [name, rows - (rowsBefore.get(name) ?? 0)]));
   report({ counts, tables, cpuMicros: cpuMicros - before.cpuMicros, delay });
   await outrigger.close();
-  if (failures.length > 0) throw new Error(`\n${failures.join("\n")}`);
+  if (failures.length === 0) return;
+  // An exporter does not pass on why the host refused it.
+  if (files.length === 0) failures.push(`The sidecar's log ends:`, ...sidecar.output.trim().split("\n").slice(-2));
+  throw new Error(`\n${failures.join("\n")}`);
 }
 
 async function sidecarStats(outrigger) {

@@ -1,7 +1,7 @@
 // What the demo prints: a bar on a terminal, plain lines in a pipe.
 
 const BAR_COLUMNS = 30;
-const LABEL_COLUMNS = 36;
+const LABEL_COLUMNS = 37;
 const terminal = process.stdout.isTTY && process.env.TERM !== "dumb";
 
 const grouped = (number) => number.toLocaleString("en-US", { maximumFractionDigits: 1 });

@@ -91,11 +91,13 @@ export async function sendTelemetry(url, progress) {
   const exports = [];
   progress.start(PODS, "pods");
   for (let number = 1; number <= PODS; number++) {
-    const pod = startPod(url, number, (error) =>
-      failures.add(`An export failed: ${error.message} ${error.data ?? ""}`),
-    );
+    let failed = false;
+    const pod = startPod(url, number, (error) => {
+      failed = true;
+      failures.add(`An export failed: ${error.message}`);
+    });
     for (let n = 0; n < REQUESTS_PER_POD; n++) serveRequest(pod, n);
-    exports.push(pod.shutdown().then(() => progress.stored()));
+    exports.push(pod.shutdown().then(() => failed || progress.stored()));
     progress.sent();
     await nextTurn();
   }

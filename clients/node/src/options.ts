@@ -19,7 +19,7 @@ export interface OutriggerOptions {
   fallback?: Fallback;
   /** Milliseconds that a call waits unless it has its own `timeout`. Default 30,000. */
   timeout?: number;
-  /** Payloads under this size, once inflated, are decoded inline. Default 8,192; 0 sends all to the sidecar. */
+  /** Payloads under this size, once inflated, are decoded inline. Default 4,096; 0 sends all to the sidecar. */
   inlineBelowBytes?: number;
   /** The share of decodes, 0 to 1, that is also done inline and compared. Default 0. */
   compare?: number;
@@ -48,7 +48,7 @@ type Ranges<Name extends string> = Record<Name, readonly [number, number, number
 
 const CLIENT_NUMBERS = {
   timeout: [30_000, 1, Infinity],
-  inlineBelowBytes: [8192, 0, Infinity],
+  inlineBelowBytes: [4096, 0, Infinity],
   compare: [0, 0, 1],
   maxCalls: [16_384, 1, Infinity],
   maxBytes: [256 << 20, 1, Infinity],

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { gzipSync } from "node:zlib";
+import { deflateSync, gzipSync } from "node:zlib";
 import { decodeInline } from "../dist/inline/index.js";
 import { client, failure, freshPath, node, payload, sidecar, until } from "./support/stack.mjs";
 
@@ -24,6 +24,17 @@ test("a small payload is decoded inline, by its inflated size, and opens no sock
   assert.equal((await outrigger.decode(zipped(shortTrailer))).resourceSpans.length, 101);
   const stats = await outrigger.stats();
   assert.deepEqual([stats.smallDecodes, stats.sidecar.calls.decode, stats.fallbacks], [2, 2, {}]);
+});
+
+test("the host's own decoder gets the payloads that are small once inflated, and no others", async (t) => {
+  const outrigger = client(t, { socket, inlineBelowBytes: 8192, fallback: { decode: ({ body }) => body.length } });
+  const deflated = (body) => ({ signal: "traces", body: deflateSync(body), contentEncoding: "deflate" });
+  assert.equal(await outrigger.decode(small), small.body.length);
+  assert.equal(await outrigger.decode(deflated(small.body)), deflateSync(small.body).length);
+  assert.equal(
+    (await outrigger.decode(deflated(Buffer.concat(Array(100).fill(small.body))))).resourceSpans.length,
+    100,
+  );
 });
 
 test("the sidecar's trees equal the inline ones, for views and chunked bodies too", async (t) => {

@@ -51,6 +51,13 @@ test("a bad call fails alone, and handling either promise handles it", async (t)
   assert.deepEqual(outrigger.log.state, ["connected"]);
 });
 
+/** Reading the rows into JavaScript hides the one difference: an object puts whole-number keys first. */
+async function dump(table) {
+  const exact = "output_format_json_quote_64bit_integers = 1, output_format_json_quote_64bit_floats = 1";
+  const rows = await db.query(`SELECT * FROM ${table} SETTINGS ${exact}, output_format_json_quote_denormals = 1`);
+  return rows.map((row) => JSON.stringify(row)).sort();
+}
+
 test("rows, inserted by @clickhouse/client, equal what insert writes", async (t) => {
   const outrigger = client(t, { socket });
   const clickhouse = createClient({ url: db.http });
@@ -64,7 +71,6 @@ test("rows, inserted by @clickhouse/client, equal what insert writes", async (t)
     for (const [table, values] of tables) {
       await db.query(`CREATE TABLE ${table}_copy AS ${table}`);
       await clickhouse.insert({ table: `${table}_copy`, values, format: "JSONEachRow" });
-      const dump = (name) => db.query(`SELECT toString(tuple(*)) AS line FROM ${name} ORDER BY line`);
       assert.equal(await db.count(table), values.length);
       assert.deepEqual(await dump(`${table}_copy`), await dump(table), table);
     }

@@ -8,7 +8,7 @@ import type { CallOptions, FallbackReason, Payload } from "../types";
 import { CALL_OPTIONS } from "./call";
 import type { Context } from "./context";
 import { firstDifference } from "./difference";
-import { Query, readTape } from "./query";
+import { Query } from "./query";
 
 let inline: typeof import("../inline") | undefined;
 
@@ -31,13 +31,13 @@ export class DecodeCall extends Query<unknown> {
   }
 
   onResult(_: Handoff, __: Header, tape: Uint8Array): void {
-    readTape(tape).then(
+    this.readTape(tape).then(
       (tree) => {
         if (this.#sampled()) this.follow(() => this.#compare(tree).then(() => tree));
         else this.resolve(tree);
       },
       () => {
-        this.context.breaker.fail();
+        if (!this.settled) this.context.breaker.fail();
         this.#fallBack("failed");
       },
     );
@@ -55,29 +55,27 @@ export class DecodeCall extends Query<unknown> {
   }
 
   protected run(): void {
-    const { settings, counters } = this.context;
+    const { settings, link } = this.context;
     const least = settings.inlineBelowBytes;
-    if (this.#payload.body.length >= least || inflatedSize(this.#payload) >= least) {
-      this.#handOver();
-      return;
-    }
-    counters.smallDecodes++;
-    if (settings.fallback.decode) this.follow(() => this.#inline());
-    else this.#decodeSmall(Math.min(least, this.context.link.maxPayloadBytes));
+    const maybeSmall = this.#payload.body.length < least && inflatedSize(this.#payload) < least;
+    if (maybeSmall && this.#decodeSmall(Math.min(least, link.maxPayloadBytes))) this.context.counters.smallDecodes++;
+    else this.#handOver();
   }
 
-  #decodeSmall(limit: number): void {
-    try {
-      this.resolve(decodeInline(this.#payload, limit));
-    } catch (error) {
-      if (error instanceof OutriggerError && error.code === "bad_payload") {
-        this.reject(error);
-        return;
-      }
-      // The payload is larger than its trailer says, or this process may not run protobufjs's generated code.
-      this.context.counters.smallDecodes--;
-      this.#handOver();
+  /** Returns false if the payload inflates past the limit after all, or this process may not generate code. */
+  #decodeSmall(limit: number): boolean {
+    if (this.context.settings.fallback.decode) {
+      const small = loadInline().inflatesWithin(this.#payload, limit);
+      if (small) this.follow(() => this.#inline());
+      return small;
     }
+    try {
+      this.resolve(loadInline().decodeInline(this.#payload, { maxPayloadBytes: limit }));
+    } catch (error) {
+      if (!(error instanceof OutriggerError && error.code === "bad_payload")) return false;
+      this.reject(error);
+    }
+    return true;
   }
 
   #handOver(): void {
@@ -100,7 +98,7 @@ export class DecodeCall extends Query<unknown> {
   async #inline(): Promise<unknown> {
     const { settings, link } = this.context;
     if (settings.fallback.decode) return settings.fallback.decode(this.#given, this.#options);
-    return decodeInline(this.#payload, link.maxPayloadBytes);
+    return loadInline().decodeInline(this.#payload, { maxPayloadBytes: link.maxPayloadBytes });
   }
 
   #sampled(): boolean {
@@ -117,8 +115,7 @@ export class DecodeCall extends Query<unknown> {
   }
 }
 
-/** The inline decoder loads on first use. */
-function decodeInline(payload: ReturnType<typeof readPayload>, maxPayloadBytes: number): unknown {
+function loadInline(): typeof import("../inline") {
   inline ??= require("../inline") as typeof import("../inline");
-  return inline.decodeInline(payload, { maxPayloadBytes });
+  return inline;
 }

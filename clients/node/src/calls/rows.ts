@@ -4,7 +4,7 @@ import type { Failure, Handoff } from "../link/handoff";
 import type { Payload, RowsOptions, Tables } from "../types";
 import { CALL_OPTIONS } from "./call";
 import type { Context } from "./context";
-import { Query, readTape } from "./query";
+import { Query } from "./query";
 
 /** The options of `rows`. */
 export const ROWS_OPTIONS = [...CALL_OPTIONS, "tenant", "constants"];
@@ -39,7 +39,7 @@ export class RowsCall extends Query<Tables> {
   }
 
   onResult(_: Handoff, __: Header, tape: Uint8Array): void {
-    readTape(tape).then(
+    this.readTape(tape).then(
       (tables) => this.resolve(tables as Tables),
       (cause) => this.fail({ code: "unavailable", message: "the sidecar's reply cannot be read", cause }),
     );

@@ -82,6 +82,7 @@ export class Link implements ConnectionListener {
     const borrowed = handoff.writes && connection?.outbox.borrows(handoff);
     if (handoff.stage === "sent" && !handoff.accepted)
       connection?.outbox.sendUrgent({ type: "cancel", id: handoff.id });
+    connection?.outbox.answered(handoff);
     // The caller may now reuse its Buffer, and the sidecar must not store what it then holds.
     if (borrowed) connection?.destroy();
     this.#fail(handoff, failure);
@@ -148,6 +149,7 @@ export class Link implements ConnectionListener {
     const handoff = this.#handoffs.get(header.id ?? 0);
     this.#receiving = handoff;
     if (handoff?.stage !== "sent") return;
+    this.#connection?.outbox.answered(handoff);
     if (header.type === "ready") {
       // The sidecar does not hold the body, though it may hold rows of it if it has accepted the call.
       handoff.delivered &&= handoff.accepted;
@@ -245,7 +247,7 @@ export class Link implements ConnectionListener {
   };
 
   #refused(handoff: Handoff, error: Failure): void {
-    if (error.code === "closed" && handoff.writes) {
+    if (error.code === "closed" && handoff.header.type !== "decode") {
       // The sidecar is about to exit. The handoff waits for that, and then fares like any other.
       handoff.stage = "admitted";
       handoff.takenEarlier ||= handoff.accepted;

@@ -6,6 +6,11 @@ import type { Handoff } from "./handoff";
 /** One write holds about this much, which bounds how long a small call waits behind large ones. */
 const WRITE_BYTES = 2 * MAX_CHUNK_BYTES;
 
+/** With this much sent unasked and not yet answered, a sidecar is likely to drop further bodies and ask again. */
+const UNASKED_BYTES = 4 << 20;
+/** A body this short costs less to send twice than to announce. */
+const ALWAYS_WHOLE_BYTES = 8 << 10;
+
 /** What an Outbox needs from its link. */
 export interface OutboxListener {
   nextId(): number;
@@ -23,6 +28,9 @@ export class Outbox {
   readonly #bodies = new Fifo<Handoff>();
   /** The handoffs whose last bytes are in the current write. */
   #delivering: Handoff[] = [];
+  /** The lengths of the bodies that were sent unasked and have had no answer, and their sum. */
+  readonly #unasked = new Map<Handoff, number>();
+  #unaskedBytes = 0;
   #flushDue = false;
   #busy = false;
 
@@ -54,6 +62,12 @@ export class Outbox {
   sendFlush(): void {
     this.#flushDue = true;
     this.#schedule();
+  }
+
+  /** Notes that a handoff no longer waits in the sidecar for its turn. */
+  answered(handoff: Handoff): void {
+    this.#unaskedBytes -= this.#unasked.get(handoff) ?? 0;
+    this.#unasked.delete(handoff);
   }
 
   /** Whether the socket has yet to read the end of this handoff's body from its caller's memory. */
@@ -114,13 +128,17 @@ export class Outbox {
     const { header, body } = handoff;
     header.timeoutMs = Math.max(1, Math.floor(handoff.deadline - now));
     if (handoff.takenEarlier && handoff.deliveredAt) header.resentAfterMs = Math.ceil(now - handoff.deliveredAt) || 1;
-    const whole = body.length <= MAX_CHUNK_BYTES;
+    const whole = body.length <= (this.#unaskedBytes < UNASKED_BYTES ? MAX_CHUNK_BYTES : ALWAYS_WHOLE_BYTES);
     if (!this.#frames.add(header, whole ? body : NO_BYTES)) {
       this.#listener.onOversized(handoff);
       return;
     }
     handoff.stage = "sent";
     if (whole) this.#delivering.push(handoff);
+    if (whole && body.length > ALWAYS_WHOLE_BYTES) {
+      this.#unasked.set(handoff, body.length);
+      this.#unaskedBytes += body.length;
+    }
     if (handoff.hurried) this.#flushDue = true;
   }
 
