@@ -3,6 +3,9 @@ package inflate
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
+	"io"
+	"sync"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
@@ -11,25 +14,93 @@ import (
 
 var gzipMagic = []byte{0x1F, 0x8B}
 
-func isZlib(body []byte) bool {
-	return len(body) >= 2 && body[0]&0x8F == 8 && binary.BigEndian.Uint16(body)%31 == 0
+// maxDeflateRatio is what matches of 258 bytes, at 2 bits each, come to.
+const maxDeflateRatio = 1032
+
+// An inflater keeps the library's readers, whose windows and tables are costly to make.
+type inflater struct {
+	source bytes.Reader
+	gzip   gzip.Reader
+	zlib   io.Reader
+	raw    io.Reader
+}
+
+var inflaters = sync.Pool{New: func() any { return new(inflater) }}
+
+func newInflater(body []byte) *inflater {
+	in := inflaters.Get().(*inflater)
+	in.source.Reset(body)
+	return in
+}
+
+func (in *inflater) release() {
+	in.source.Reset(nil)
+	inflaters.Put(in)
+}
+
+// checkRest allows zero bytes, as padding. Any others may be data, which must not be dropped in silence.
+func checkRest(rest []byte) error {
+	if len(bytes.TrimLeft(rest, "\x00")) > 0 {
+		return fmt.Errorf("%d stray bytes follow its end", len(rest))
+	}
+	return nil
 }
 
 func (o *output) gunzip(body []byte) error {
-	reader, err := gzip.NewReader(bytes.NewReader(body))
-	if err != nil {
-		return err
+	in := newInflater(body)
+	defer in.release()
+	for rest := body; ; {
+		if err := in.gzip.Reset(&in.source); err != nil {
+			return err
+		}
+		in.gzip.Multistream(false)
+		guess := 0
+		if o.data == nil {
+			// The trailer has the size, unless the body is cut short or has several members.
+			guess = int(binary.LittleEndian.Uint32(body[len(body)-4:]))
+			if guess > min(o.maxBytes, maxDeflateRatio*len(body)) {
+				guess = usualRatio * len(body)
+			}
+		}
+		if err := o.readAll(&in.gzip, guess); err != nil {
+			return err
+		}
+		if rest = rest[len(rest)-in.source.Len():]; !bytes.HasPrefix(rest, gzipMagic) {
+			return checkRest(rest)
+		}
 	}
-	return o.readAll(reader, min(1032*len(body), int(binary.LittleEndian.Uint32(body[len(body)-4:]))))
 }
 
+func isZlib(body []byte) bool {
+	const deflateMethod, methodAndLargeWindow = 0x08, 0x8F
+	return len(body) >= 2 && body[0]&methodAndLargeWindow == deflateMethod && binary.BigEndian.Uint16(body)%31 == 0
+}
+
+// undeflate takes zlib, which HTTP means by deflate, and the raw stream that some senders mean.
 func (o *output) undeflate(body []byte) error {
-	if !isZlib(body) {
-		return o.readAll(flate.NewReader(bytes.NewReader(body)), usualRatio*len(body))
-	}
-	reader, err := zlib.NewReader(bytes.NewReader(body))
+	in := newInflater(body)
+	defer in.release()
+	reader, err := in.deflateReader(isZlib(body))
 	if err != nil {
 		return err
 	}
-	return o.readAll(reader, usualRatio*len(body))
+	if err := o.readAll(reader, usualRatio*len(body)); err != nil {
+		return err
+	}
+	return checkRest(body[len(body)-in.source.Len():])
+}
+
+func (in *inflater) deflateReader(wrapped bool) (reader io.Reader, err error) {
+	switch {
+	case wrapped && in.zlib == nil:
+		in.zlib, err = zlib.NewReader(&in.source)
+		return in.zlib, err
+	case wrapped:
+		return in.zlib, in.zlib.(zlib.Resetter).Reset(&in.source, nil)
+	case in.raw == nil:
+		in.raw = flate.NewReader(&in.source)
+		return in.raw, nil
+	default:
+		return in.raw, in.raw.(flate.Resetter).Reset(&in.source, nil)
+	}
 }

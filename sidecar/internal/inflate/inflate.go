@@ -4,7 +4,6 @@ package inflate
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"strings"
 
 	"outrigger/protocol"
@@ -143,11 +142,3 @@ func (o *output) inflate(format encoding, body []byte) error {
 		return o.unsnappy(body)
 	}
 }
-
-var (
-	errTooLarge = errors.New("past the limit")
-	errCutShort = errors.New("it is cut short")
-	errChecksum = errors.New("its checksum does not match")
-)
-
-func errTrailing(count int) error { return fmt.Errorf("%d stray bytes follow its end", count) }

@@ -1,6 +1,13 @@
 package inflate
 
-import "outrigger/sidecar/internal/memory"
+import (
+	"errors"
+	"io"
+
+	"outrigger/sidecar/internal/memory"
+)
+
+var errTooLarge = errors.New("past the limit")
 
 // usualRatio is the first guess at a size that the format does not state.
 const usualRatio = 12
@@ -26,3 +33,27 @@ func (o *output) expect(n int) error { return o.reserve(min(n, o.maxBytes-len(o.
 
 // window returns the data with a capacity that ends at the limit.
 func (o *output) window() []byte { return o.data[:len(o.data):min(cap(o.data), o.maxBytes)] }
+
+// readAll appends a stream of about guess bytes.
+func (o *output) readAll(reader io.Reader, guess int) error {
+	err := o.expect(guess)
+	for err == nil {
+		var n int
+		if window := o.window(); len(window) < cap(window) {
+			n, err = reader.Read(window[len(window):cap(window)])
+			o.data = o.data[:len(o.data)+n]
+			continue
+		}
+		// The output is full, and may be complete: grow it only for a byte that exists.
+		var next [1]byte
+		if _, err = io.ReadFull(reader, next[:]); err == nil {
+			if err = o.reserve(1); err == nil {
+				o.data = append(o.data, next[0])
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}

@@ -2,7 +2,6 @@ package inflate
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"sync"
 
@@ -29,35 +28,12 @@ func (o *output) unsnappy(body []byte) error {
 		return err
 	}
 	if size > maxSnappyRatio*len(body) {
-		return errCutShort
+		return io.ErrUnexpectedEOF
 	}
 	if err := o.reserve(size); err != nil {
 		return err
 	}
 	o.data = o.data[:size]
 	_, err = snappy.Decode(o.data, body)
-	return err
-}
-
-func (o *output) readAll(reader io.Reader, guess int) error {
-	err := o.expect(guess)
-	for err == nil {
-		var n int
-		if window := o.window(); len(window) < cap(window) {
-			n, err = reader.Read(window[len(window):cap(window)])
-			o.data = o.data[:len(o.data)+n]
-			continue
-		}
-		// The output is full, and may be complete: grow it only for a byte that exists.
-		var next [1]byte
-		if _, err = io.ReadFull(reader, next[:]); err == nil {
-			if err = o.reserve(1); err == nil {
-				o.data = append(o.data, next[0])
-			}
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
 	return err
 }

@@ -120,7 +120,8 @@ func parseDouble(text []byte) (uint64, error) {
 	if errors.Is(err, strconv.ErrRange) {
 		return 0, badValue("the number is too large for a double")
 	}
-	if err != nil {
+	// ParseFloat also takes Go's own spellings.
+	if err != nil || bytes.ContainsAny(text, "_xX") {
 		return 0, badValue("expected a number, NaN, Infinity or -Infinity")
 	}
 	return math.Float64bits(value), nil
