@@ -16,7 +16,8 @@ CLIENT_MODULES := clients/node/node_modules/.package-lock.json
 BENCH_MODULES := sidecar/bench/node/node_modules/.package-lock.json
 NPM_QUIET := --no-audit --no-fund --loglevel=error
 # One package at a time: each runs real servers, whose timers suffer on a crowded machine.
-GO_TEST := go test -count=1 -p 1
+# The parallel tests within one mostly wait, so more of them run than there are CPUs.
+GO_TEST := go test -count=1 -p 1 -parallel 8
 # The benchmark's module follows the root module's versions, so Go may bring its go.mod up to date.
 IN_BENCH := cd sidecar/bench && GOFLAGS=-mod=mod
 
@@ -49,13 +50,13 @@ test-parity: bin/outrigger bin/outrigger-clickhouse bin/collector
 race: build ## Run the Go tests under the race detector, which needs a C compiler
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
 
-soak: build ## Run the long fault run
-	SOAK=1 go test -count=1 ./sidecar/e2e -run TestFaultRun -timeout 60m -v
+soak: build ## Run the end-to-end tests in their long forms, the fault run among them
+	SOAK=1 $(GO_TEST) ./sidecar/e2e -timeout 60m -v
 
 fuzz: need-go ## Run each Go fuzz target for FUZZTIME (10m)
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' protocol sidecar clients/go | while IFS=': ' read -r file _ target; do \
 		echo "$$target in $$file"; \
-		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit; \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x || exit; \
 	done
 
 bench: build bin/collector bin/bench $(BENCH_MODULES) ## Measure beside the peers; docs/benchmarks.md has the options

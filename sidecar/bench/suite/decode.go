@@ -4,7 +4,7 @@ import (
 	"outrigger/sidecar/internal/testkit/otlpgen"
 )
 
-const decodeItems = 16 * usualItems
+const decodeItems = 8 * usualItems
 
 // raceHosts races a job done through Outrigger against other ways to the same result.
 func (t *trial) raceHosts(j job, vias ...string) (ours *contestant, peers []*contestant) {
@@ -12,7 +12,7 @@ func (t *trial) raceHosts(j job, vias ...string) (ours *contestant, peers []*con
 	for _, via := range vias {
 		peer := t.host(j, via, t.server.DB)
 		if peer.digest != first.digest {
-			t.Fatalf("%s gives %s, and Outrigger %s", via, peer.digest, first.digest)
+			t.Fatalf("%s and Outrigger give different results", via)
 		}
 		peers = append(peers, peer.contestant)
 	}
@@ -61,7 +61,7 @@ func decodeSection(s *Suite) {
 
 	s.try("decode: traces, 16 MiB", func(t *trial) {
 		j := t.payloadJob("decode", t.load(data{items: t.scaled(29_000)}, 1, 0))
-		j.WatchLoop = true
+		j.WatchLoop, j.RoundMs = true, 0
 		ours, peers := t.raceHosts(j, viaPool)
 		t.compare(longestTurn, ours, peers[0]).Goal.AtMost = 5
 	})

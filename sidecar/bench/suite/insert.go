@@ -19,7 +19,7 @@ import (
 type insertCase struct {
 	data
 	note        string // what the case's name says beside its data
-	total       int    // items in a round; 0 is three batches of the Collector
+	total       int    // items in a round; 0 is two batches of the Collector
 	inFlight    int
 	threads     int
 	overHTTP    bool
@@ -40,7 +40,7 @@ func (c insertCase) start(t *trial) (f feed, ours, peer *contestant) {
 	if c.inFlight > 0 {
 		batch = c.inFlight * c.withDefaults().items
 	}
-	f = feed{t.load(c.data, t.scaled(cmp.Or(c.total, 3*rig.CollectorBatchItems)), batch), c.inFlight}
+	f = feed{t.load(c.data, t.scaled(cmp.Or(c.total, 2*rig.CollectorBatchItems)), batch), c.inFlight}
 	options := rig.SidecarOptions{Threads: c.threads, OverHTTP: c.overHTTP}
 	if c.jsonColumns {
 		options.Config = rig.JSONColumns
@@ -79,8 +79,8 @@ func insertSection(s *Suite) {
 		})
 	}
 	for _, signal := range mainSignals {
-		insertCase{data: data{signal: signal, format: "json"}, goal: 4}.run(s)
-		insertCase{data: data{signal: signal, items: 50}, goal: 4}.run(s)
+		insertCase{data: data{signal: signal, format: "json"}, total: 4 * rig.CollectorBatchItems, goal: 4}.run(s)
+		insertCase{data: data{signal: signal, items: 50}, total: 4 * rig.CollectorBatchItems, goal: 4}.run(s)
 		insertCase{data: data{signal: signal, items: 1}, total: rig.CollectorBatchItems, goal: 2}.run(s)
 	}
 	crowd := insertCase{note: "32 of 1 MB in flight", inFlight: 32, total: 64 * usualItems}

@@ -19,6 +19,8 @@ type job struct {
 	Via        string `json:"via"`
 	InFlight   int    `json:"inFlight"`
 	IntervalMs int    `json:"intervalMs"`
+	WarmUpMs   int    `json:"warmUpMs"`
+	RoundMs    int    `json:"roundMs"`
 	WatchLoop  bool   `json:"watchLoop"`
 	Streams    bool   `json:"streams"`
 	Socket     string `json:"socket"`
@@ -50,7 +52,11 @@ const (
 // payloadJob returns a job with a call for each payload of a load.
 func (t *trial) payloadJob(work string, l load) job {
 	first := l.payloads[0]
-	return job{Work: work, InFlight: 4, Files: t.files(l), Signal: first.Signal, Format: first.Format, Encoding: first.Encoding, items: l.items}
+	j := job{Work: work, InFlight: 4, Files: t.files(l), Signal: first.Signal, Format: first.Format, Encoding: first.Encoding, items: l.items}
+	if work != "insert" {
+		j.RoundMs = t.scaled(300)
+	}
+	return j
 }
 
 // A host is a Node process as a contestant.
@@ -62,7 +68,7 @@ type host struct {
 
 // host starts a Node process for a job, and a sidecar if it goes that way.
 func (t *trial) host(j job, via string, db *chtest.DB) host {
-	j.Via, j.ClickHouse = via, db.HTTPURL()
+	j.Via, j.ClickHouse, j.WarmUpMs = via, db.HTTPURL(), t.scaled(400)
 	var sidecar *proc.Process
 	if via == viaOutrigger {
 		started := t.startSidecar(db, rig.SidecarOptions{})
@@ -79,9 +85,9 @@ func (t *trial) host(j job, via string, db *chtest.DB) host {
 			sidecarSpent = t.stopwatch(sidecar.PID())
 		}
 		serverBefore := t.server.CPUTime()
-		var round struct{ MainNs, ProcessNs, ElapsedNs, PeakBytes, DelayMs, LongestTurnMs float64 }
+		var round struct{ Passes, MainNs, ProcessNs, ElapsedNs, PeakBytes, DelayMs, LongestTurnMs float64 }
 		ask("round", &round)
-		items := float64(j.items)
+		items := float64(j.items) * round.Passes
 		result := figures{
 			mainThreadCPU: round.MainNs / items,
 			totalCPU:      (round.ProcessNs + sidecarSpent()) / items,

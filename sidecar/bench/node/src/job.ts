@@ -6,6 +6,9 @@ export interface Job {
   inFlight: number;
   /** Calls start this far apart; at 0, as soon as they can. */
   intervalMs: number;
+  /** The warm-up and a round repeat their calls for at least this long, so that a fast way meets its share of GC. */
+  warmUpMs: number;
+  roundMs: number;
   /** Watching the event loop costs CPU, so only the jobs that ask for it pay. */
   watchLoop: boolean;
   /** A peer gives @clickhouse/client its rows as a stream, and not as an array. */

@@ -11,6 +11,7 @@ interface LoopFigures {
 }
 
 interface Figures extends Partial<LoopFigures> {
+  passes: number;
   mainNs: number;
   processNs: number;
   elapsedNs: number;
@@ -56,8 +57,8 @@ function watchLoop(): () => Promise<LoopFigures> {
   };
 }
 
-/** Returns what some work costs this process. */
-export async function measure(work: () => Promise<unknown>, watchesLoop: boolean): Promise<Figures> {
+/** Returns what some work costs this process. The work returns its number of passes. */
+export async function measure(work: () => Promise<number>, watchesLoop: boolean): Promise<Figures> {
   let peakBytes = 0;
   const sampleMemory = (): void => {
     peakBytes = Math.max(peakBytes, process.memoryUsage.rss());
@@ -68,12 +69,12 @@ export async function measure(work: () => Promise<unknown>, watchesLoop: boolean
   const stopWatching = watchesLoop ? watchLoop() : undefined;
   const start = performance.now();
 
-  await work();
+  const passes = await work();
 
   const elapsedNs = (performance.now() - start) * 1e6;
   const processNs = nanoseconds(process.cpuUsage(processBefore));
   const mainNs = (await mainThreadNs()) - mainBefore;
   clearInterval(sampler);
   sampleMemory();
-  return { mainNs, processNs, elapsedNs, peakBytes, ...(await stopWatching?.()) };
+  return { passes, mainNs, processNs, elapsedNs, peakBytes, ...(await stopWatching?.()) };
 }

@@ -14,10 +14,11 @@ const bigint = (long: Message): bigint => (BigInt(long.high) << 32n) | BigInt(lo
 /** ClickHouse reads the digits of a DateTime64(9) as nanoseconds. */
 const nanoseconds = (long: Message): string => bigint(long).toString();
 const seconds = (long: Message): number => Math.floor(long.toNumber() / 1e9);
-const numberOf = (point: Message): number => (point.value === "asInt" ? point.asInt.toNumber() : point.asDouble);
+const numberOf = (point: Message): number => (Object.hasOwn(point, "asInt") ? point.asInt.toNumber() : point.asDouble);
 
 function text(value: Message): string {
-  return value.value === "arrayValue" ? JSON.stringify(value.arrayValue.values.map(text)) : String(value[value.value]);
+  if (Object.hasOwn(value, "stringValue")) return value.stringValue;
+  return value.arrayValue ? JSON.stringify(value.arrayValue.values.map(text)) : String(Object.values(value)[0]);
 }
 
 function attributes(owner: Message): Record<string, string> {
@@ -44,7 +45,7 @@ function addSpans({ resource, scopeSpans }: Message, add: Add): void {
         ScopeVersion: scope.version,
         SpanAttributes: attributes(span),
         Duration: span.endTimeUnixNano.subtract(span.startTimeUnixNano).toNumber(),
-        StatusCode: STATUS_CODES[span.status.code],
+        StatusCode: STATUS_CODES[Object.hasOwn(span.status, "code") ? span.status.code : 0],
         StatusMessage: span.status.message,
         "Events.Timestamp": span.events.map((event: Message) => nanoseconds(event.timeUnixNano)),
         "Events.Name": span.events.map((event: Message) => event.name),
@@ -90,7 +91,7 @@ function addPoints({ resource, scopeMetrics, schemaUrl: ResourceSchemaUrl }: Mes
   for (const { scope, metrics, schemaUrl } of scopeMetrics) {
     const ScopeAttributes = attributes(scope);
     for (const metric of metrics) {
-      const type: string = metric.data;
+      const type = metric.sum ? "sum" : metric.gauge ? "gauge" : "histogram";
       const table = `otel_metrics_${type}`;
       const { dataPoints, aggregationTemporality, isMonotonic } = metric[type];
       for (const point of dataPoints) {

@@ -14,10 +14,10 @@ export interface Task extends Work, Pick<Job, "encoding"> {
 
 const schema = Root.fromJSON(require("../../../../clients/node/dist/inline/otlp.json"));
 const types = {
-  traces: schema.lookupType("TracesData"),
-  logs: schema.lookupType("LogsData"),
-  metrics: schema.lookupType("MetricsData"),
-  profiles: schema.lookupType("ProfilesData"),
+  traces: schema.lookupType("ExportTraceServiceRequest"),
+  logs: schema.lookupType("ExportLogsServiceRequest"),
+  metrics: schema.lookupType("ExportMetricsServiceRequest"),
+  profiles: schema.lookupType("ExportProfilesServiceRequest"),
 };
 
 /** Returns an inflated payload's tree or rows. */
