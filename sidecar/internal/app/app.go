@@ -8,8 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"runtime"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -21,14 +19,8 @@ import (
 	"outrigger/sidecar/internal/server"
 )
 
-const (
-	// unmanagedBytes is what is resident but unknown to Go's collector: mostly the program's own pages.
-	unmanagedBytes = 16 << 20
-	// gcPercent is low because most of the heap is pooled buffers, which cost nothing to mark.
-	gcPercent = 50
-	// hurriedFlush bounds the last flush after a second signal.
-	hurriedFlush = 2 * time.Second
-)
+// hurriedFlush bounds the last flush after a second signal.
+const hurriedFlush = 2 * time.Second
 
 // Options are what a sidecar is started with.
 type Options struct {
@@ -45,9 +37,7 @@ type Options struct {
 func Serve(ctx context.Context, options Options) (err error) {
 	settings, log := options.Config, options.Log
 	sizing := limits.Choose(settings.Threads, settings.MemoryBytes)
-	runtime.GOMAXPROCS(max(sizing.Threads, 1))
-	debug.SetMemoryLimit(int64(sizing.MemoryBytes - unmanagedBytes))
-	debug.SetGCPercent(gcPercent)
+	sizeRuntime(sizing, settings.Profiling)
 
 	listener, err := server.Listen(settings.Socket)
 	if err != nil {
