@@ -99,6 +99,21 @@ test("a code that promises nothing was written is not passed on when something m
   assert.equal((await failure(outrigger.insertRows("t", numbered(3000, 200)), "unknown_outcome")).written, 1);
 });
 
+test("a switched-off sidecar that disowns a call's first piece does not clear its later ones", async (t) => {
+  let off = false;
+  const mock = await mockSidecar(t, (header, send) => {
+    if (off) return send(refuse(header.id, "disabled"));
+    if (!header.piece) return send({ type: "accepted", id: header.id });
+    stores(header, send);
+    return send(refuse(mock.headers[0].id, "unavailable"));
+  });
+  const outrigger = client(t, { socket: mock.socket, fallback: forbidden });
+  const insert = () => outrigger.insertRows("t", numbered(2000, 200), { key: "k" });
+  assert.equal((await failure(insert(), "unknown_outcome")).written, 1);
+  off = true;
+  await failure(insert(), "unknown_outcome");
+});
+
 test("an insert that a departing sidecar turns down goes to the next one", async (t) => {
   const mock = await mockSidecar(t, (header, send, socket) => {
     if (mock.connections > 1) return stores(header, send);

@@ -30,6 +30,7 @@ export abstract class Write extends Call<Receipt> implements Owner {
   #taken = false;
   /** The pieces that a sidecar that is switched off has turned down. */
   #disowned = 0;
+  #allHanded = false;
   #hurried = false;
   #inFallback = false;
 
@@ -132,7 +133,7 @@ export abstract class Write extends Call<Receipt> implements Owner {
     const handoff = new Handoff(this, header, body, this.#lane, deadline);
     handoff.hasCallersKey = this.#hasCallersKey;
     handoff.hurried = this.#hurried && last;
-    this.complete = last;
+    this.complete = this.#allHanded = last;
     this.unaccepted++;
     this.#open.add(handoff);
     this.context.link.submit(handoff);
@@ -170,8 +171,9 @@ export abstract class Write extends Call<Receipt> implements Owner {
     if (!this.complete || this.#open.size > 0 || this.settled || this.#inFallback) return;
     const held = this.#failure;
     const divert = held?.failure.divert;
-    // A sidecar that says "disabled" does not know the key, whatever the client remembers of it.
-    const vouched = this.pieces > 0 && this.#disowned === this.pieces;
+    // A sidecar that says "disabled" does not know the piece, whatever the client remembers of its key.
+    // That says nothing of further pieces, which an earlier call may have stored.
+    const vouched = this.pieces > 0 && this.#disowned === this.pieces && (this.#allHanded || !this.#keyIsKnown());
     if (divert && this.canReplay() && (vouched || this.#mayFallBack())) {
       this.#release("none");
       this.#inFallback = true;
