@@ -29,7 +29,7 @@ func hostSection(s *Suite) {
 	})
 	for _, d := range []data{{items: 1}, {items: 50}} {
 		s.try("Go: "+d.String(), func(t *trial) {
-			_, ours, peer := insertCase{data: d, total: rig.CollectorBatchItems}.start(t)
+			_, ours, peer := insertCase{data: d, total: min(d.items, 4) * rig.CollectorBatchItems}.start(t)
 			peer.name = "net/http to the Collector"
 			t.race(ours, peer)
 			t.compare(senderCPU, ours, peer)

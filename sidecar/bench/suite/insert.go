@@ -154,8 +154,8 @@ func matrixSection(s *Suite) {
 		insertCase{note: "ClickHouse over HTTP", overHTTP: true},
 		insertCase{note: "JSON columns", jsonColumns: true},
 		insertCase{data: data{signal: otlpgen.Logs}, note: "JSON columns", jsonColumns: true},
-		insertCase{note: "1 thread", threads: 1},
-		insertCase{note: "2 threads", threads: 2},
+		insertCase{note: "1 thread", threads: 1, total: 8 * rig.CollectorBatchItems},
+		insertCase{note: "2 threads", threads: 2, total: 8 * rig.CollectorBatchItems},
 		insertCase{data: data{items: 100_000}, note: "57 MB", total: 100_000},
 	)
 	for _, inFlight := range []int{1, 100, 1000} {

@@ -81,7 +81,7 @@ func (t *trial) deliver(service rig.Service, db *chtest.DB, f feed) {
 	rig.Check(t, rig.Finish(service, waits...))
 	// The Collector answers before it inserts.
 	for deadline := time.Now().Add(time.Minute); rig.Rows(db) < want && time.Now().Before(deadline); {
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(50 * time.Millisecond)
 	}
 	if got := rig.Rows(db); got != want {
 		t.Fatalf("ClickHouse holds %d rows, want %d\n%s", got, want, service.Process().Output())
