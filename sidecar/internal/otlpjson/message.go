@@ -175,10 +175,14 @@ func (c *converter) single(f *field, depth int) error {
 }
 
 func (c *converter) takeNull() bool {
-	if c.Peek() != 'n' || !bytes.HasPrefix(c.Data[c.Pos:], []byte("null")) {
+	return c.Peek() == 'n' && c.takeWord("null")
+}
+
+func (c *converter) takeWord(word string) bool {
+	if !bytes.HasPrefix(c.Data[c.Pos:], []byte(word)) {
 		return false
 	}
-	c.Pos += len("null")
+	c.Pos += len(word)
 	return true
 }
 
@@ -193,11 +197,14 @@ func (c *converter) takeEmpty(opening, closing byte) bool {
 }
 
 func (c *converter) list(f *field, depth int) (err error) {
-	if c.takeEmpty('[', ']') || c.takeEmpty('{', '}') {
-		return nil
-	}
 	if !c.Take('[') {
+		if c.takeEmpty('{', '}') {
+			return nil
+		}
 		return c.wrongType("an array")
+	}
+	if c.Take(']') {
+		return nil
 	}
 	start := 0
 	if f.packed {
@@ -205,10 +212,13 @@ func (c *converter) list(f *field, depth int) (err error) {
 			return err
 		}
 	}
+	attributes := f.message != nil && f.message.isKeyValue && depth+2 <= protocol.MaxDepth
 	for index, more := 0, true; more; index++ {
-		if c.takeNull() {
+		switch {
+		case attributes && c.plainAttribute(f):
+		case c.takeNull():
 			err = c.nullElement(f)
-		} else {
+		default:
 			err = c.single(f, depth)
 		}
 		if err == nil && !c.Take(',') {

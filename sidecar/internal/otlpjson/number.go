@@ -17,14 +17,15 @@ import (
 )
 
 // number writes a number, a boolean or an enum value: bare, quoted, or in the halves of a long.js object.
-func (c *converter) number(f *field) error {
-	var value uint64
-	if c.Peek() == '{' && f.Is64Bit() {
-		var err error
+func (c *converter) number(f *field) (err error) {
+	value, isPlain := c.plainInteger(f)
+	switch {
+	case isPlain:
+	case c.Peek() == '{' && f.Is64Bit():
 		if value, err = c.halves(); err != nil {
 			return err
 		}
-	} else {
+	default:
 		text, _, err := c.scalar(expectedOf(f.Kind))
 		if err != nil {
 			return err
@@ -51,6 +52,36 @@ func (c *converter) number(f *field) error {
 		c.out = binary.AppendUvarint(c.out, value)
 	}
 	return nil
+}
+
+// plainInteger reads the usual number, which is only digits, if the field holds it as it is.
+func (c *converter) plainInteger(f *field) (value uint64, ok bool) {
+	text, quotes := c.Data[c.Pos:], 0
+	if len(text) > 0 && text[0] == '"' {
+		text, quotes = text[1:], 1
+	}
+	value, count := leadingDigits(text)
+	if count == 0 || count > safeDigits || count == len(text) || value >= f.plainBelow || count > 1 && text[0] == '0' {
+		return 0, false
+	}
+	if next := text[count]; quotes == 1 && next != '"' || quotes == 0 && next != ',' && next != '}' && next != ']' {
+		return 0, false
+	}
+	c.Pos += count + 2*quotes
+	if f.Kind == protoreflect.DoubleKind {
+		value = math.Float64bits(float64(value))
+	}
+	return value, true
+}
+
+// safeDigits is the most that cannot overflow a uint64.
+const safeDigits = 19
+
+func leadingDigits(text []byte) (value uint64, count int) {
+	for ; count < len(text) && text[count]-'0' <= 9; count++ {
+		value = value*10 + uint64(text[count]-'0')
+	}
+	return value, count
 }
 
 func expectedOf(kind protoreflect.Kind) string {
@@ -121,7 +152,7 @@ func parseDouble(text []byte) (uint64, error) {
 		return 0, badValue("the number is too large for a double")
 	}
 	// ParseFloat also takes Go's own spellings.
-	if err != nil || bytes.ContainsAny(text, "_xX") {
+	if err != nil || bytes.IndexByte(text, '_') >= 0 || len(text) > 2 && (text[1]|0x20 == 'x' || text[2]|0x20 == 'x') {
 		return 0, badValue("expected a number, NaN, Infinity or -Infinity")
 	}
 	return math.Float64bits(value), nil
@@ -132,11 +163,7 @@ func parseInteger(text []byte) (size uint64, negative bool, err error) {
 	if len(text) > 1 && (text[0] == '-' || text[0] == '+') {
 		negative, text = text[0] == '-', text[1:]
 	}
-	const safeDigits = 19
-	digits := 0
-	for ; digits < len(text) && text[digits]-'0' <= 9; digits++ {
-		size = size*10 + uint64(text[digits]-'0')
-	}
+	size, digits := leadingDigits(text)
 	if digits == 0 || digits < len(text) && !jsonscan.IsNumber(text) {
 		return 0, false, badValue("expected an integer")
 	}

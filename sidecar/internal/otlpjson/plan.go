@@ -20,8 +20,8 @@ type message struct {
 	// oneof is the name of its group of exclusive fields, under which some encoders nest them.
 	oneof string
 	// isItem marks a type that becomes a row, and holdsItems one on the way to such a type.
-	isItem, holdsItems bool
-	isAnyValue         bool
+	isItem, holdsItems     bool
+	isAnyValue, isKeyValue bool
 }
 
 type field struct {
@@ -38,6 +38,8 @@ type field struct {
 	tag      uint64
 	wireType protowire.Type
 	packed   bool
+	// plainBelow bounds the whole numbers that need no check of range and no zigzag.
+	plainBelow uint64
 	// idBytes is the length of a trace, span or profile id, and 0 for any other field.
 	idBytes int
 	// enum holds the values by folded name, with and without the enum's prefix.
@@ -54,7 +56,7 @@ var plans = sync.OnceValue(func() []*message {
 	}
 	for i, source := range otlpschema.Messages() {
 		m := messages[i]
-		m.name, m.isAnyValue = source.Name, source.Name == "AnyValue"
+		m.name, m.isAnyValue, m.isKeyValue = source.Name, source.Name == "AnyValue", source.Name == "KeyValue"
 		m.isItem = m.name == "Span" || m.name == "LogRecord" || m.name == "Sample" || strings.HasSuffix(m.name, "DataPoint")
 		for _, sourceField := range source.Fields {
 			m.add(sourceField, messages)
@@ -76,6 +78,12 @@ func (m *message) add(source otlpschema.Field, messages []*message) {
 	f.tag = protowire.EncodeTag(f.Number, f.wireType)
 	if f.packed = f.Repeated && f.wireType != protowire.BytesType; f.packed {
 		f.tag = protowire.EncodeTag(f.Number, protowire.BytesType)
+	}
+	switch {
+	case f.Is64Bit() || f.Kind == protoreflect.DoubleKind:
+		f.plainBelow = 1 << 63
+	case f.Kind != protoreflect.Sint32Kind && f.Kind != protoreflect.BoolKind:
+		f.plainBelow = 1 << 31
 	}
 	switch f.Kind {
 	case protoreflect.MessageKind:

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"bytes"
 	"encoding/binary"
 	"strconv"
 	"unicode/utf16"
@@ -18,7 +19,9 @@ func FromJSON(json []byte, account *memory.Account, maxOutputBytes int) ([][]byt
 		return nil, err
 	}
 	r := jsonReader{Scanner: jsonscan.Scanner{Data: text}, account: account, tape: tape.NewWriter(account, maxOutputBytes)}
-	r.tape.Expect(len(text) / 20)
+	r.recent = newRecent(text)
+	defer r.recent.release()
+	r.tape.Expect(len(text) / 32)
 	if err := r.value(-1, false); err != nil {
 		return nil, err
 	}
@@ -33,6 +36,7 @@ type jsonReader struct {
 	jsonscan.Scanner
 	account *memory.Account
 	tape    *tape.Writer
+	recent  *recent
 	scratch []byte // for unescaped text
 }
 
@@ -47,11 +51,13 @@ func (r *jsonReader) value(outer int, inObject bool) error {
 		if err != nil {
 			return err
 		}
-		r.Pos++
-		if first == '{' {
-			return r.object(depth)
+		if first == '[' {
+			return r.array(depth)
 		}
-		return r.array(depth)
+		if bytes.HasPrefix(r.Data[r.Pos:], []byte(`{"key"`)) {
+			return r.attribute(depth)
+		}
+		return r.object(depth)
 	}
 	start := r.Pos
 	switch bare := r.Bare(); {
@@ -69,7 +75,28 @@ func (r *jsonReader) value(outer int, inObject bool) error {
 	return nil
 }
 
+// attribute is object for one that is likely to come again.
+func (r *jsonReader) attribute(depth int) error {
+	const enoughBytes = 256
+	text, start := r.Data[r.Pos:], r.Pos
+	// Its end is not known yet, but the first brace is close to it.
+	most := text[:min(len(text), enoughBytes)]
+	if brace := bytes.IndexByte(most, '}'); brace >= 0 {
+		most = most[:brace]
+	}
+	slot := r.recent.slot(most)
+	if size := r.recent.match(slot, text, 0, depth); size > 0 {
+		r.tape.Repeat(slot.value)
+		r.Pos += size
+		return nil
+	}
+	err := r.object(depth)
+	r.recent.remember(slot, r.Data[start:r.Pos], 0, depth, r.tape.Last())
+	return err
+}
+
 func (r *jsonReader) object(depth int) error {
+	r.Pos++
 	r.tape.BeginObject()
 	for more := !r.Take('}'); more; {
 		key, err := r.intern(r.Key())
@@ -89,6 +116,7 @@ func (r *jsonReader) object(depth int) error {
 }
 
 func (r *jsonReader) array(depth int) (err error) {
+	r.Pos++
 	r.tape.BeginArray()
 	for more := !r.Take(']'); more; {
 		if err := r.value(depth, false); err != nil {

@@ -14,6 +14,7 @@ type message struct {
 	index    int
 	fields   []field
 	byNumber []*field
+	recurs   bool
 }
 
 type field struct {
@@ -32,6 +33,7 @@ var plans = sync.OnceValue(func() []*message {
 	}
 	for i, source := range otlpschema.Messages() {
 		m := messages[i]
+		m.recurs = source.Name == "KeyValue" || source.Name == "Resource" || source.Name == "InstrumentationScope"
 		m.fields = make([]field, len(source.Fields))
 		m.byNumber = make([]*field, source.Fields[len(source.Fields)-1].Number+1)
 		for index, sourceField := range source.Fields {

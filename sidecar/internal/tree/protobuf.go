@@ -24,9 +24,9 @@ func FromProtobuf(signal protocol.Signal, wire []byte, account *memory.Account, 
 		return nil, err
 	}
 	r := wireReaders.Get().(*wireReader)
-	r.account, r.tape = account, tape.NewWriter(account, maxOutputBytes)
+	r.account, r.tape, r.recent = account, tape.NewWriter(account, maxOutputBytes), newRecent(wire)
 	defer r.release()
-	r.tape.Expect(len(wire) / 16)
+	r.tape.Expect(len(wire) / 20)
 	if err := r.message(plans()[request.Index], wire, 0); err != nil {
 		if tapeErr := r.tape.Err(); tapeErr != nil {
 			return nil, tapeErr
@@ -39,6 +39,7 @@ func FromProtobuf(signal protocol.Signal, wire []byte, account *memory.Account, 
 type wireReader struct {
 	account *memory.Account
 	tape    *tape.Writer
+	recent  *recent
 	scratch []byte // for base64
 	shapes  [1 << shapeBits]knownShape
 	// spans holds, for the message at each depth, where each field's values lie.
@@ -60,7 +61,8 @@ var wireReaders = sync.Pool{New: func() any { return new(wireReader) }}
 
 func (r *wireReader) release() {
 	r.account.Free(r.scratch)
-	r.account, r.tape, r.scratch = nil, nil, nil
+	r.recent.release()
+	r.account, r.tape, r.recent, r.scratch = nil, nil, nil, nil
 	clear(r.shapes[:])
 	wireReaders.Put(r)
 }
@@ -88,6 +90,21 @@ func (r *wireReader) message(m *message, wire []byte, depth int) error {
 	}
 	r.tape.End()
 	return r.tape.Err()
+}
+
+// recurring is message for a type whose values tend to come again.
+func (r *wireReader) recurring(m *message, wire []byte, depth int) error {
+	if len(wire) == 0 {
+		return r.message(m, wire, depth)
+	}
+	slot := r.recent.slot(wire)
+	if r.recent.match(slot, wire, m.index, depth) == len(wire) {
+		r.tape.Repeat(slot.value)
+		return nil
+	}
+	err := r.message(m, wire, depth)
+	r.recent.remember(slot, wire, m.index, depth, r.tape.Last())
+	return err
 }
 
 // scan checks a message's own fields, notes their spans, and returns the set that has values. Of a
@@ -187,6 +204,9 @@ func (r *wireReader) list(m *message, f *field, c *cursor, last, depth int) erro
 func (r *wireReader) value(f *field, c *cursor, depth int) (err error) {
 	switch f.Kind {
 	case protoreflect.MessageKind:
+		if f.message.recurs {
+			return r.recurring(f.message, c.bytes(), depth+1)
+		}
 		return r.message(f.message, c.bytes(), depth+1)
 	case protoreflect.StringKind:
 		r.tape.String(c.string())
