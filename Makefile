@@ -70,7 +70,7 @@ lint-go: $(GOLANGCI) need-go
 	$(IN_BENCH) ../../$(GOLANGCI) run
 
 lint-node: $(BIOME) client $(BENCH_MODULES)
-	$(BIOME) ci --error-on-warnings .
+	$(BIOME) check --error-on-warnings .
 	npm --prefix clients/node run typecheck
 	npm --prefix sidecar/bench/node run typecheck
 

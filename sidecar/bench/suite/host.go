@@ -9,7 +9,9 @@ import (
 func hostSection(s *Suite) {
 	for _, d := range []data{{items: 500}, {items: usualItems}} {
 		s.try("Node: "+d.String(), func(t *trial) {
-			ours, peers := t.raceInserts(t.payloadJob("insert", t.load(d, t.scaled(24_000), 0)))
+			j := t.payloadJob("insert", t.load(d, t.scaled(24_000), 0))
+			j.RoundMs *= 3 // our main thread does so little that the measuring would show in less
+			ours, peers := t.raceInserts(j)
 			for _, peer := range peers {
 				t.compare(mainThreadCPU, ours, peer).Goal.AtMost = 100
 			}
@@ -20,7 +22,7 @@ func hostSection(s *Suite) {
 	}
 	s.try("Node: traces, 8,192 a second", func(t *trial) {
 		j := t.payloadJob("insert", t.load(data{}, t.scaled(8*usualItems), 0))
-		j.IntervalMs, j.InFlight, j.WatchLoop = 250, len(j.Files), true
+		j.RoundMs, j.IntervalMs, j.InFlight, j.WatchLoop = 0, 250, len(j.Files), true
 		ours, peers := t.raceInserts(j)
 		for _, peer := range peers {
 			row := t.compare(loopDelay, ours, peer)

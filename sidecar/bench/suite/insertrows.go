@@ -24,7 +24,7 @@ func (t *trial) rowsHost(j job, via string) *contestant {
 func insertRowsSection(s *Suite) {
 	s.try("objects, and the same as a Buffer", func(t *trial) {
 		start := func(source, via, peerName string, streams bool) *contestant {
-			host := t.rowsHost(job{Source: source, Streams: streams, Calls: 4, InFlight: 4, RowsPerCall: t.scaled(25_000)}, via)
+			host := t.rowsHost(job{Source: source, Streams: streams, RoundMs: t.scaled(600), Calls: 4, InFlight: 4, RowsPerCall: t.scaled(25_000)}, via)
 			host.name += peerName
 			return host
 		}

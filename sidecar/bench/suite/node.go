@@ -52,11 +52,10 @@ const (
 // payloadJob returns a job with a call for each payload of a load.
 func (t *trial) payloadJob(work string, l load) job {
 	first := l.payloads[0]
-	j := job{Work: work, InFlight: 4, Files: t.files(l), Signal: first.Signal, Format: first.Format, Encoding: first.Encoding, items: l.items}
-	if work != "insert" {
-		j.RoundMs = t.scaled(300)
+	return job{
+		Work: work, InFlight: 4, RoundMs: t.scaled(300), items: l.items,
+		Files: t.files(l), Signal: first.Signal, Format: first.Format, Encoding: first.Encoding,
 	}
-	return j
 }
 
 // A host is a Node process as a contestant.
@@ -97,8 +96,8 @@ func (t *trial) host(j job, via string, db *chtest.DB) host {
 			loopDelay:     round.DelayMs,
 			longestTurn:   round.LongestTurnMs,
 		}
-		if got := rig.Rows(db); strings.HasPrefix(j.Work, "insert") && got != j.items {
-			t.Fatalf("%s: ClickHouse holds %d rows, want %d", via, got, j.items)
+		if got := rig.Rows(db); strings.HasPrefix(j.Work, "insert") && got != int(items) {
+			t.Fatalf("%s: ClickHouse holds %d rows, want %.0f", via, got, items)
 		}
 		emptyTables(db)
 		return result
