@@ -114,9 +114,8 @@ test("after kill -9 the caller sees only a delay, and each row is stored once", 
     await Promise.all(calls.map((call) => call.accepted));
     await first.stop("SIGKILL");
     // These pieces find no sidecar, but their call has others that one took.
-    yield* rows.slice(6000, 8000);
-    second = await first.restart({ OUTRIGGER_MAX_WAIT: "20ms" });
-    yield* rows.slice(8000);
+    second = first.restart({ OUTRIGGER_MAX_WAIT: "20ms" });
+    yield* rows.slice(6000);
   }
   const calls = rows.slice(0, 100).map((row) => outrigger.insertRows(table, [row]));
   assert.deepEqual(await outrigger.insertRows(table, acrossTheKill()), receipt(11_900));
@@ -126,7 +125,7 @@ test("after kill -9 the caller sees only a delay, and each row is stored once", 
   ]);
   const { resent, sidecar: theirs } = await outrigger.stats();
   assert.ok(resent > 0);
-  assert.deepEqual([got, theirs.pid], [[], second.child.pid]);
+  assert.deepEqual([got, theirs.pid], [[], (await second).child.pid]);
 });
 
 test("a key that the sidecar may know gets no fallback, and a new one does", async (t) => {
