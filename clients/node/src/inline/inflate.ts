@@ -1,7 +1,7 @@
 import { gunzipSync, inflateRawSync, inflateSync, type ZlibOptions } from "node:zlib";
 import { OutriggerError } from "../errors";
 import { detect, type Encoding, isZlib, looksPlain, MAX_LAYERS, parseLabels, tooManyLayers } from "./encoding";
-import { tooLarge } from "./limits";
+import { tooLarge } from "./refusals";
 import { unsnappy } from "./snappy";
 
 /** Returns the body without its compression. */

@@ -2,7 +2,7 @@
 
 import { OutriggerError } from "../errors";
 import { BYTE_ORDER_MARK, startsWith } from "./encoding";
-import { MAX_DEPTH, tooDeep } from "./limits";
+import { MAX_DEPTH, tooDeep } from "./refusals";
 
 /** HTTP clients send these when they are told nothing. */
 const GENERIC_TYPES = ["", "application/octet-stream", "text/plain", "application/x-www-form-urlencoded"];

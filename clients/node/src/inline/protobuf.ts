@@ -1,8 +1,8 @@
 import { Root } from "protobufjs/light";
 import { OutriggerError } from "../errors";
 import type { Signal } from "../types";
-import { tooDeep } from "./limits";
 import descriptor from "./otlp.json";
+import { tooDeep } from "./refusals";
 
 const REQUESTS: Record<Signal, string> = {
   traces: "ExportTraceServiceRequest",

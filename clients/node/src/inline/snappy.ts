@@ -2,7 +2,7 @@
 // fills the rest with zeros, and it has no framing.
 
 import { SNAPPY_MAGIC, startsWith } from "./encoding";
-import { tooLarge } from "./limits";
+import { corrupt, tooLarge } from "./refusals";
 
 /** What copies of 64 bytes, at 3 bytes each, come to. */
 const MAX_RATIO = 22;
@@ -36,10 +36,6 @@ export function unsnappy(body: Buffer, maxBytes: number): Buffer {
     at = end;
   }
   return Buffer.concat(pieces, total);
-}
-
-function corrupt(): Error {
-  return new Error("it is damaged or cut short");
 }
 
 function maskedCrc(data: Buffer): number {

@@ -1,6 +1,6 @@
 // The layout of a tape, as docs/tape.md gives it.
 
-export const enum Tag {
+export enum Tag {
   String,
   Object,
   Array,
@@ -11,7 +11,7 @@ export const enum Tag {
   LargeArray,
 }
 
-export const enum Word {
+export enum Word {
   TagBits = 3,
   TagMask = 7,
   Bytes = 4,

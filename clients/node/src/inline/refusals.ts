@@ -12,3 +12,8 @@ export function tooLarge(maxBytes: number): OutriggerError {
   const message = `the body is, or inflates to, more than the limit of ${maxBytes} bytes; ${remedy}`;
   return new OutriggerError("too_large", message);
 }
+
+/** The cause of a decompressor's failure. Its caller names the format. */
+export function corrupt(): Error {
+  return new Error("it is damaged or cut short");
+}
