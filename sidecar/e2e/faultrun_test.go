@@ -180,6 +180,11 @@ func (r *faultRun) phase(faults, rows int, crashes bool) (total tally) {
 		}
 	}
 	total.flagged = len(excused)
+	if total.missing > 0 {
+		r.t.Log("missing rows, by hundreds:\n", r.servers[0].Query(fmt.Sprintf(
+			"SELECT min(number), max(number), count() FROM numbers(%d, %d) WHERE number NOT IN (SELECT n FROM %s) GROUP BY intDiv(number, 100) ORDER BY 1",
+			first, total.rows, stored)))
+	}
 	for n := range strings.FieldsSeq(r.servers[0].Query("SELECT n FROM " + stored + " GROUP BY n HAVING count() > 1")) {
 		if total.doubled++; !excused[n] {
 			total.doubledInSilence++
@@ -193,7 +198,7 @@ func TestFaultRun(t *testing.T) {
 	faults, rows := 10, 0
 	runs := map[string]*faultRun{"tcp": {protocol: "tcp"}, "distributed over http": {protocol: "http", distributed: true}}
 	if soak {
-		faults, rows = 100, 500_000
+		faults, rows = 100, 1_000_000
 		runs["http"], runs["distributed over tcp"] = &faultRun{protocol: "http"}, &faultRun{protocol: "tcp", distributed: true}
 	}
 	for name, run := range runs {
@@ -202,7 +207,7 @@ func TestFaultRun(t *testing.T) {
 			if got := run.phase(faults, rows, false); got.missing != 0 || got.doubled != 0 {
 				t.Errorf("kills of the sidecar and cut connections lost or doubled rows: %+v", got)
 			}
-			if got := run.phase(faults, rows, true); got.missing != 0 || got.doubledInSilence != 0 {
+			if got := run.phase(faults, 0, true); got.missing != 0 || got.doubledInSilence != 0 {
 				t.Errorf("rows were lost, or doubled in silence: %+v", got)
 			}
 		})

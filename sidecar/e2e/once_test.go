@@ -257,3 +257,22 @@ func TestAStateDirectoryThatTakesNoFileIsARefusal(t *testing.T) {
 	s.rows("numbers", numbers(0, 1), plainRows).wantError(t, outrigger.Unavailable, "--state-dir")
 	wantOnce(t, db, "numbers", "n", 0)
 }
+
+func TestATokenThatOutlivedItsPartOnAShardLosesNoRow(t *testing.T) {
+	t.Parallel()
+	run := &faultRun{protocol: "http", distributed: true}
+	run.setUp(t)
+	initiator, shard := run.servers[0], run.servers[1]
+	result := cutAfterCommit(run.sidecar, run.proxy, initiator.DB, plainRows)
+	part := shard.Query("SELECT path FROM system.parts WHERE table = 'numbers_local'")
+	shard.Kill()
+	if err := os.RemoveAll(part); err != nil {
+		t.Fatal(err)
+	}
+	shard.Restart()
+	run.proxy.Resume()
+	result().wantDoubt(t)
+	if rows := initiator.Int("SELECT uniqExact(n) FROM numbers"); rows != 100 {
+		t.Fatalf("%d distinct rows", rows)
+	}
+}

@@ -44,7 +44,7 @@ func (t *trip) try(ctx context.Context) (Outcome, bool) {
 	outcome = Outcome{Doubt: t.unsettled() || t.attempt.Doubt, Err: err}
 	fault, ok := errors.AsType[*sink.Error](err)
 	if !ok {
-		return outcome, !outcome.Doubt || errors.Is(err, errTokenLost)
+		return outcome, !outcome.Doubt || errors.Is(err, errTokenSpent)
 	}
 	class := fault.Class
 	if class == sink.ViewFailed {
@@ -75,6 +75,12 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
+	if t.unsettled() && schema.RandomSharding {
+		// The rows would reach other shards than before, and a shard that knows the token would drop them.
+		if err := t.changeToken(); err != nil {
+			return Outcome{}, err
+		}
+	}
 	repeat, next := t.unsettled(), t.attempt
 	if !repeat {
 		next.Since, next.PartsWritten = time.Now().UnixMilli(), partsBefore
@@ -96,7 +102,8 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	if t.attempt = next; err != nil {
 		return Outcome{}, err
 	}
-	if repeat && t.deduplicates {
+	// A table can know the token even where the schema shows no deduplication.
+	if repeat {
 		if again, err := t.settle(ctx, schema, report); err != nil {
 			return Outcome{}, err
 		} else if again {
@@ -106,8 +113,17 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	return Outcome{Landed: true, Doubt: t.attempt.Doubt, Duplicate: report.Deduplicated && !repeat, Report: report, Err: t.viewFault}, nil
 }
 
-var errTokenLost = protocol.Errorf(protocol.UnknownOutcome,
-	"ClickHouse restarted during this insert and knows its dedupToken, but may have lost the rows; look for them, and send them under a new token if they are missing")
+var errTokenSpent = protocol.Errorf(protocol.UnknownOutcome,
+	"ClickHouse may know this dedupToken without holding all of its rows, as it restarted or shards at random; look for the rows, and send the missing ones under a new token")
+
+// changeToken prefers a second copy to a loss.
+func (t *trip) changeToken() error {
+	if t.Batch.CallersToken {
+		return errTokenSpent
+	}
+	t.attempt, t.failedAt = ledger.Attempt{Token: rand.Text(), Doubt: true}, time.Time{}
+	return nil
+}
 
 // settle judges a repeat that succeeded, and reports whether the rows must go once more. It asks
 // afterwards, since a server that is asked first could still crash before the repeat.
@@ -129,11 +145,7 @@ func (t *trip) settle(ctx context.Context, schema *table.Schema, report sink.Rep
 	restarted := !witness.Complete || witness.Uptime <= time.Since(time.UnixMilli(t.attempt.Since))
 	if restarted && !stored {
 		// A server logs the token before it commits the part, so a crash can leave the one without the other.
-		if t.Batch.CallersToken {
-			return false, errTokenLost
-		}
-		t.attempt, t.failedAt = ledger.Attempt{Token: rand.Text(), Doubt: true}, time.Time{}
-		return true, nil
+		return true, t.changeToken()
 	}
 	since := witness.PartsWritten - t.attempt.PartsWritten
 	windowHeld := !restarted && t.attempt.PartsWritten >= 0 && since >= 0 && since < int64(schema.DedupWindow)

@@ -134,7 +134,7 @@ func (e *exception) explain(r *request) *Error {
 	switch {
 	case e.code == codeMemoryLimit && isQueryMemoryLimit(e.text), limitCodes[e.code] && !parsing:
 		result.Class, result.MaybeWritten = TooLarge, !parsing
-	case transientCodes[e.code]:
+	case transientCodes[e.code], e.isCutStream(parsing, r):
 		result.Class, result.MaybeWritten = Transient, !parsing
 	case e.code == codeTooManyParts && strings.Contains(e.text, "Too many partitions"):
 		result.Class, result.MaybeWritten = TooLarge, false
@@ -165,6 +165,14 @@ func (e *exception) explain(r *request) *Error {
 	}
 	result.Message += fmt.Sprintf(" (ClickHouse code %d)", e.code)
 	return result
+}
+
+// isCutStream tells the end of a connection to a shard from that of a row or a setting's value, which
+// have the same codes.
+func (e *exception) isCutStream(parsing bool, r *request) bool {
+	ended := e.code == int(proto.ErrAttemptToReadAfterEOF) || e.code == int(proto.ErrCannotReadAllData)
+	ofSetting := r.batch != nil && len(r.batch.Target.Settings) > 0 && strings.Contains(strings.ToLower(e.text), "setting")
+	return ended && !parsing && !ofSetting && !whileComputed.MatchString(e.text)
 }
 
 func isQueryMemoryLimit(text string) bool {
