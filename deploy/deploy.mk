@@ -1,7 +1,7 @@
 # Packages, the image and their tests. The Makefile at the top includes this file.
 
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
-ARCHES ?= $(shell go env GOHOSTARCH)
+ARCHES ?= $(shell command -v go >/dev/null && go env GOHOSTARCH)
 IMAGE ?= outrigger:$(VERSION)
 BUILDER ?= $(if $(shell command -v buildah),buildah,docker)
 DIST ?= dist
@@ -47,13 +47,13 @@ $(RELEASE)/%/outrigger: need-go
 
 ifdef FULL
 test-deploy: export TEST_PLATFORMS = $(PLATFORMS)
-NODE_VERSIONS := 20 22 24 26
+NODE_VERSIONS := 22 24 26
 endif
 
 test-deploy: export PATH := $(dir $(HELM)):$(abspath $(dir $(PROMTOOL))):$(abspath $(DEPLOY_TOOLS))/bin:$(PATH)
 test-deploy: export TEST_NODES = $(NODE_VERSIONS:%=$(abspath .cache)/node-%/bin)
 test-deploy: build bin/otlpgen need-buildah $(HELM) $(PROMTOOL) $(DEPLOY_TOOLS) $(NODE_VERSIONS:%=.cache/node-%/bin/node) ## Test chart, image and packages, on Linux as root; FULL=1 covers every platform and Node.js
-	node --test --test-force-exit --test-concurrency=1 --test-reporter=spec $(or $(TESTS),deploy/test/*.test.mjs)
+	node --test --test-concurrency=1 --test-reporter=spec $(or $(TESTS),deploy/test/*.test.mjs)
 
 $(DEPLOY_TOOLS): | need-micromamba
 	$(CONDA_CREATE) '$(abspath $@)' $(DEPLOY_PACKAGES)

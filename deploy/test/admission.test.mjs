@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { after, before, describe, test } from "node:test";
+import { before, describe, test } from "node:test";
 import { chart, container, hostPod, sidecarOf, startCluster, variablesOf } from "./support/cluster.mjs";
 import { manualBlock, root, run, scratch } from "./support/run.mjs";
 
@@ -27,7 +27,6 @@ let values;
 before(async () => {
   cluster = await startCluster();
 });
-after(() => cluster.stop());
 
 function install(given) {
   before(async () => {

@@ -91,7 +91,7 @@ test("the binary and both clients run the main job when installed from a git URL
     PREFIX: join(home, "local"),
   };
   follow("git clone", home, env);
-  follow("git subtree split", join(home, "node-app"), env);
+  follow("subtree split", join(home, "node-app"), env);
   const { clickhouse, env: socket } = await mainJob(t, join(home, "local/bin/outrigger"), join(home, "node-app"));
 
   const cwd = join(home, "go-app");

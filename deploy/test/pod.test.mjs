@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
+import { before, test } from "node:test";
 import { hostPod, startCluster } from "./support/cluster.mjs";
 import { bind, makeImage, nodeImage, openImage, startNetwork } from "./support/containers.mjs";
 import { get, nodeHost, payload, spans, startClickHouse, user } from "./support/job.mjs";
@@ -20,7 +20,6 @@ before(async () => {
   cluster = await startCluster();
   await cluster.install();
 });
-after(() => cluster.stop());
 
 function create(t, kind, data) {
   const manifest = { apiVersion: "v1", kind, metadata: { name: "outrigger" } };

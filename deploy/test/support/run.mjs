@@ -4,6 +4,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { after } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
@@ -17,9 +18,12 @@ const inherited = Object.fromEntries(
 );
 
 const cleanups = [];
-process.on("exit", () => {
-  for (const cleanup of cleanups.reverse()) cleanup();
-});
+function cleanUp() {
+  while (cleanups.length > 0) cleanups.pop()();
+}
+// What a failed test left running would keep this process from exiting.
+after(cleanUp);
+process.on("exit", cleanUp);
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 export const atExit = (cleanup) => cleanups.push(cleanup);
 
