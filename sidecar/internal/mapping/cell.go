@@ -5,9 +5,10 @@ import (
 	"encoding/binary"
 	"math"
 	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
+	"unicode"
 
 	"github.com/google/uuid"
 
@@ -256,6 +257,19 @@ func (t *target) floatWord(typ *column.Type, kind otlp.Kind) word {
 	}
 }
 
+// enumPrefix is the start of an OTLP enum's long names, after foldName.
+var enumPrefix = regexp.MustCompile(`^((span)?kind|status(code)?|(aggregation)?temporality|(metric)?type)`)
+
+// foldName appends a name without its case and underscores.
+func foldName(dst, name []byte) []byte {
+	for _, c := range name {
+		if c != '_' {
+			dst = append(dst, byte(unicode.ToLower(rune(c))))
+		}
+	}
+	return dst
+}
+
 // enumWord matches text by name and integers by value. The names of an OTLP enum also match in
 // their long form, such as SPAN_KIND_SERVER. An absent value is the empty name.
 func (t *target) enumWord(typ *column.Type, kind otlp.Kind) word {
@@ -263,9 +277,7 @@ func (t *target) enumWord(typ *column.Type, kind otlp.Kind) word {
 	byName, byEnum, values := map[string]uint64{}, map[string]uint64{}, map[uint64]bool{}
 	for _, member := range typ.Members {
 		byName[member.Name], values[uint64(member.Value)] = uint64(member.Value), true
-		for name, more := strings.ToLower(member.Name), true; more; _, name, more = strings.Cut(name, "_") {
-			byEnum[name] = uint64(member.Value)
-		}
+		byEnum[enumPrefix.ReplaceAllString(string(foldName(nil, []byte(member.Name))), "")] = uint64(member.Value)
 	}
 	return func(v otlp.Value) uint64 {
 		var lower [32]byte
@@ -275,9 +287,7 @@ func (t *target) enumWord(typ *column.Type, kind otlp.Kind) word {
 			ok = values[value] && (v.Kind == otlp.Int || int64(value) >= 0)
 		case otlp.Text, otlp.Absent, otlp.Enum:
 			if value, ok = byName[string(v.Bytes())]; !ok && v.Kind == otlp.Enum && len(v.Bytes()) > 0 {
-				name := append(lower[:0], v.Bytes()...)
-				name[0] |= 'a' - 'A'
-				value, ok = byEnum[string(name)]
+				value, ok = byEnum[string(foldName(lower[:0], v.Bytes()))]
 			}
 		}
 		if !ok && v.Kind == otlp.Absent {

@@ -21,6 +21,9 @@ const (
 	SkippedEmpty = "no_data"
 	// SkippedUnmapped counts the points of a metric type that no table takes.
 	SkippedUnmapped = "no_table"
+	// SkippedExpired counts the rows that are past their table's TTL. They are in the segments,
+	// and ClickHouse deletes them.
+	SkippedExpired = "expired"
 )
 
 // keptScratchBytes bounds the working buffers that wait for the next payload at nobody's expense.
@@ -56,7 +59,7 @@ type Input struct {
 // Output is a payload's rows.
 type Output struct {
 	Segments []segment.Segment
-	// Skipped counts what became no row, by reason. It is nil if there is nothing to count.
+	// Skipped counts what leaves no row, by reason. It is nil if there is nothing to count.
 	Skipped map[string]int
 }
 

@@ -27,6 +27,7 @@ type tablePlan struct {
 	// loads are the shared levels that are read for every row.
 	loads     []otlp.Level
 	partition []partitionPart
+	expiry    *expiry
 	// enumLabels is the length of a draft's enumLabels.
 	enumLabels int
 }
@@ -80,6 +81,7 @@ func compileTable(p *Plan, t Table) (*tablePlan, error) {
 		}
 		c.countComputed()
 		c.compilePartition(t.Schema.PartitionKey)
+		c.expiry = c.compileExpiry(t.Schema.TTL)
 	})
 	return c.tablePlan, err
 }

@@ -54,6 +54,7 @@ type tableState struct {
 	// constantPart is what the handoff's constants add to the partition.
 	constantPart uint64
 	periods      []period
+	deadline     deadline
 }
 
 // A draft is a segment in the making.
@@ -159,6 +160,9 @@ func (w *worker) addRow(t *tableState, wireBytes int) {
 			}
 		}
 		w.streams[list.offsets].PutCount(count)
+	}
+	if t.expiry != nil {
+		w.countExpired(t)
 	}
 	d.EndRow(t.items)
 	t.items++

@@ -143,7 +143,8 @@ func (c *Catalog) deriveSpan() {
 	startSlot, endSlot := c.slots["span.start_time"], c.slots["span.end_time"]
 	c.derive("span.duration", Item, Uint, func(r *Reader) Value {
 		start, end := timeValue(r.records[Item].word(startSlot)).Number, timeValue(r.records[Item].word(endSlot)).Number
-		if end < start {
+		// An end past 63 bits is a negative one, such as -1 for a span that is still open.
+		if start == 0 || end < start || end > math.MaxInt64 {
 			return Value{}
 		}
 		return Value{Kind: Uint, Number: end - start}

@@ -141,6 +141,12 @@ func pinnedSettings(batch *frozen.Batch) []proto.Setting {
 			settings = append(settings, proto.Setting{Key: p.name, Value: p.value})
 		}
 	}
+	if batch.Target.Format == frozen.Native {
+		// An attribute that is text stays text in a JSON column. The server would make 2 March of
+		// "2030-02-30", and drop the offset of a time.
+		settings = append(settings,
+			proto.Setting{Key: "input_format_try_infer_dates", Value: "0"}, proto.Setting{Key: "input_format_try_infer_datetimes", Value: "0"})
+	}
 	return append(settings, proto.Setting{Key: "insert_deduplication_token", Value: batch.Token, Important: true})
 }
 
