@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -112,7 +113,7 @@ func decodeBuiltin(node *yaml.Node) (options table.BuiltinOptions, keep bool, er
 		default:
 			options.Names = map[string]string{}
 			err = eachKey(value, table.BuiltinNames, func(key string, name *yaml.Node) (err error) {
-				options.Names[key], err = parseNode(key, name, parseTableName)
+				options.Names[key], err = parseNode(key, name, parseBuiltinName)
 				return err
 			})
 		}
@@ -128,15 +129,29 @@ func parseTableName(text string) (string, error) {
 	return text, nil
 }
 
+// parseBuiltinName refuses quotes, which would become part of the name of the table that we create.
+func parseBuiltinName(text string) (string, error) {
+	if strings.ContainsAny(text, "`\"'") {
+		return "", fmt.Errorf("write %s without SQL's quotes", quote(text))
+	}
+	return parseTableName(text)
+}
+
+var keyAsSource = regexp.MustCompile(`^(resource|scope|span(\.events|\.links)?|log|point(\.exemplars)?|profile|sample)\.attributes[.\[]|^attributes\[`)
+
 func decodeDrop(node *yaml.Node) (keys []string, err error) {
 	for _, element := range sequence(node) {
 		key, err := parseNode("drop", element, verbatim)
 		if err != nil {
 			return nil, err
 		}
-		// Either slip would drop nothing, in silence.
-		if strings.Contains(strings.TrimSuffix(key, "*"), "*") || strings.Contains(key, ",") {
+		// Each of these slips would drop nothing, in silence. A key with a space takes quotes.
+		quoted := resolve(element).Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
+		if strings.ContainsAny(strings.TrimSuffix(key, "*"), "*,") || !quoted && strings.ContainsAny(key, " \n") {
 			return nil, errorAt(element, "drop: %s is not one key; write a list such as [user.email, http.request.header.*]", quote(key))
+		}
+		if keyAsSource.MatchString(key) {
+			return nil, errorAt(element, "drop: %s is a source; write the key alone, such as user.email", quote(key))
 		}
 		keys = append(keys, key)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,6 +37,9 @@ func readDocument(path string) (*yaml.Node, error) {
 	}
 }
 
+// bracketsInList finds a source such as span.attributes["key"], unquoted, within YAML's [ ] or { }.
+var bracketsInList = regexp.MustCompile(`^[^#]*: +[\[{][^'#]*\w\[`)
+
 // syntaxError adds the likely cause where that is hard to see, as in text copied from a web page.
 func syntaxError(err error, content []byte) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
@@ -45,6 +49,8 @@ func syntaxError(err error, content []byte) error {
 			return fmt.Errorf("%s; line %d is indented with a tab, and YAML needs spaces", message, i+1)
 		case strings.Contains(line, "\u00a0"):
 			return fmt.Errorf("%s; line %d has a no-break space, and YAML needs plain ones", message, i+1)
+		case bracketsInList.MatchString(line):
+			return fmt.Errorf(`%s; on line %d, a source with ["key"] needs single quotes around it, or a line of its own`, message, i+1)
 		case strings.HasPrefix(line, "```"):
 			return fmt.Errorf("%s; line %d is a Markdown fence", message, i+1)
 		}

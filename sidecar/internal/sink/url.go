@@ -25,7 +25,7 @@ type endpoint struct {
 }
 
 const (
-	urlForms         = "clickhouse://user:password@host:9000/db or http(s)://host:8123/db"
+	urlForms         = "clickhouse://host:9000/db or http(s)://host:8123/db" // no credentials, which the command would redact
 	urlOptions       = "secure, skip_verify, database, user, username, password"
 	secureNativePort = "9440"
 )

@@ -83,3 +83,10 @@ func TestRedirectKeepsCredentialsForTheSameUserOnly(t *testing.T) {
 	f(settings{URL: "https://u@new", PasswordFile: "p", CAFile: "ca"}, "https://v@old:2", settings{URL: "https://v@old:2", CAFile: "ca"})
 	f(settings{MaxInserts: 2}, "http://old:2", settings{URL: "http://old:2", MaxInserts: 2})
 }
+
+// The command hides whatever looks like credentials in an error.
+func TestTheExampleURLHasNothingToRedact(t *testing.T) {
+	if err := CheckURL("nonsense"); err == nil || !strings.Contains(err.Error(), "clickhouse://host") || strings.Contains(err.Error(), "@") {
+		t.Fatal(err)
+	}
+}

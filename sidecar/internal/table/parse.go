@@ -95,7 +95,7 @@ func (p *parser) source(depth int) (*Source, error) {
 
 func (p *parser) call(name string, depth int) (*Source, error) {
 	if !slices.Contains(functionNames, name) {
-		return nil, fmt.Errorf("unknown function %q; the nearest is %q", name, nearest(name, functionNames))
+		return nil, fmt.Errorf("unknown function %q; the nearest is %q, of %s", name, nearest(name, functionNames), strings.Join(functionNames, ", "))
 	}
 	if depth > protocol.MaxDepth {
 		return nil, fmt.Errorf("functions are nested more than %d deep", protocol.MaxDepth)
@@ -138,11 +138,8 @@ func (p *parser) named(name string) (*Source, error) {
 	if name == "true" || name == "false" {
 		return literal(otlp.Value{Kind: otlp.Bool, Number: map[string]uint64{"true": 1}[name]}), nil
 	}
-	if number, err := strconv.ParseInt(name, 10, 64); err == nil {
-		return literal(otlp.Value{Kind: otlp.Int, Number: uint64(number)}), nil
-	}
-	if number, err := strconv.ParseFloat(name, 64); err == nil {
-		return literal(otlp.Value{Kind: otlp.Double, Number: math.Float64bits(number)}), nil
+	if number, ok := parseNumber(name); ok {
+		return literal(number), nil
 	}
 	// A key may also follow a dot.
 	candidates := append(p.catalog.Names(), receivedAt, "uuid()")
@@ -151,6 +148,11 @@ func (p *parser) named(name string) (*Source, error) {
 			continue
 		}
 		if source, err := p.keyed(name[:i], name[i+1:]); err == nil {
+			// A pattern or an operator would name an attribute that nobody has, and leave the column empty.
+			if strings.ContainsAny(source.Text, "*?|+;") {
+				return nil, fmt.Errorf("%q is not one key; starting_with() selects attributes, first() chooses among sources, "+
+					"and %s[%[1]q] is a key that is spelled so", source.Text, name[:i])
+			}
 			return source, nil
 		}
 		for _, set := range append(p.catalog.Names(), "constants") {
@@ -162,7 +164,32 @@ func (p *parser) named(name string) (*Source, error) {
 	if name == "" {
 		return nil, errors.New("a source is missing")
 	}
-	return nil, fmt.Errorf("unknown source %q; the nearest is %q", name, nearest(name, candidates))
+	return nil, fmt.Errorf("unknown source %q; the nearest is %q%s", name, nearest(name, candidates), p.attributeHint(name))
+}
+
+// attributeHint is for a name such as service.name or span.http.route, which may be meant as a key.
+func (p *parser) attributeHint(name string) string {
+	set, key := "resource.attributes", name
+	if record, rest, _ := strings.Cut(name, "."); p.catalog.Field(record+".attributes") != nil {
+		set, key = record+".attributes", rest
+	}
+	if !strings.Contains(key, ".") || strings.Contains(key, "ributes") {
+		return ""
+	}
+	return fmt.Sprintf(", and an attribute is written %s[%q]", set, key)
+}
+
+// parseNumber keeps a number such as 1.10 or 007 as text, which a String column then holds as it
+// was typed, and which numeric columns take too.
+func parseNumber(text string) (otlp.Value, bool) {
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(whole, 10) == text {
+		return otlp.Value{Kind: otlp.Int, Number: uint64(whole)}, true
+	}
+	number, err := strconv.ParseFloat(text, 64)
+	if string(otlp.AppendDouble(nil, number)) == text {
+		return otlp.Value{Kind: otlp.Double, Number: math.Float64bits(number)}, true
+	}
+	return otlp.BytesValue(otlp.Text, []byte(text)), err == nil
 }
 
 func literal(value otlp.Value) *Source {
@@ -177,6 +204,9 @@ func nearest(name string, valid []string) string {
 	}
 	name = fold(name)
 	distance := func(candidate string) int {
+		if strings.HasPrefix(fold(candidate), name+".") {
+			return 1
+		}
 		_, short, _ := strings.Cut(fold(candidate), ".")
 		return min(2*levenshtein.ComputeDistance(name, fold(candidate)), 2*levenshtein.ComputeDistance(name, short)+1)
 	}
