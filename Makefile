@@ -44,7 +44,7 @@ test-go: build
 test-node: build bin/otlpgen
 	npm --prefix clients/node test
 
-test-parity: bin/outrigger bin/outrigger-clickhouse bin/collector
+test-parity: build bin/collector
 	$(IN_BENCH) $(GO_TEST) ./...
 
 race: build ## Run the Go tests under the race detector, which needs a C compiler

@@ -122,7 +122,9 @@ func (c *call) toSegments() ([]segment.Segment, error) {
 		Constants: c.Constants, ReceivedAt: c.arrived, MaxRows: limits.MaxRows, MaxOutputBytes: limits.MaxOutputBytes,
 	})
 	for reason, items := range output.Skipped {
-		c.lane.Metrics.Skipped(reason, items)
+		if c.inserts() && !c.remapped {
+			c.lane.Metrics.Skipped(reason, items)
+		}
 	}
 	return output.Segments, err
 }
