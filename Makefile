@@ -7,6 +7,7 @@ BIOME_VERSION := 2.6.12
 VERSION = $(shell sed -n 's/^  "version": "\(.*\)",$$/\1/p' clients/node/package.json)
 PREFIX ?= $(HOME)/.local
 FUZZTIME ?= 10m
+FUZZ_SECONDS ?= 600
 export CGO_ENABLED := 0
 
 CHDB := .cache/chdb/$(CHDB_VERSION)
@@ -53,11 +54,12 @@ race: build ## Run the Go tests under the race detector, which needs a C compile
 soak: build ## Run the end-to-end tests in their long forms, the fault run among them
 	SOAK=1 $(GO_TEST) ./sidecar/e2e -timeout 60m -v
 
-fuzz: need-go ## Run each Go fuzz target for FUZZTIME (10m)
+fuzz: build bin/otlpgen ## Run each Go fuzz target for FUZZTIME (10m), and the Node ones for FUZZ_SECONDS (600)
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' protocol sidecar clients/go | while IFS=': ' read -r file _ target; do \
 		echo "$$target in $$file"; \
 		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x || exit; \
 	done
+	cd clients/node && FUZZ_SECONDS=$(FUZZ_SECONDS) node --test test/tape.test.mjs test/trees.test.mjs
 
 bench: build bin/collector bin/bench $(BENCH_MODULES) ## Measure beside the peers; docs/benchmarks.md has the options
 	npm --prefix sidecar/bench/node run --silent build

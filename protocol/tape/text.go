@@ -30,7 +30,7 @@ func (w *Writer) Intern(text []byte) Text {
 func (w *Writer) InternUTF16(units []byte) Text { return Text(w.intern(&w.strings, units, wide)) }
 
 // Text writes a string from the table.
-func (w *Writer) Text(text Text) { w.scalar(uint32(text)<<tagBits | tagString) }
+func (w *Writer) Text(text Text) { w.scalar(uint32(text)<<tagBits + tagString) }
 
 // String writes UTF-8 text. Invalid bytes become U+FFFD.
 func (w *Writer) String(text []byte) { w.Text(w.Intern(text)) }

@@ -16,12 +16,18 @@ type progress struct {
 	start    int    // of its fields in out
 	written  uint32 // the fields with a value
 	repeated uint32 // those whose key came twice
+	stray    []byte // an unknown key that holds data
 	wrapped  bool   // within the object that is named for the oneof
 }
 
 // object writes the fields of the object at Pos.
 func (c *converter) object(m *message, depth int) error {
-	return c.fields(m, &progress{start: len(c.out)}, depth)
+	p := progress{start: len(c.out)}
+	err := c.fields(m, &p, depth)
+	if err == nil && p.stray != nil && m.value != 0 && p.written&m.value == 0 {
+		return badValue("it has no value, but has data under the key %.40q, which %s does not have", p.stray, m.name)
+	}
+	return err
 }
 
 func (c *converter) fields(m *message, p *progress, depth int) error {
@@ -96,7 +102,7 @@ func (c *converter) otherKey(m *message, p *progress, depth int) (*field, error)
 		return f, nil
 	}
 	if m.oneof == "" || string(name) != m.oneof || p.wrapped {
-		return nil, c.unknown(m, raw, depth)
+		return nil, c.unknown(m, p, raw, depth)
 	}
 	if err := c.wrappedOneof(m, p, depth); err != nil {
 		return nil, otlpschema.InField(m.oneof, err)

@@ -19,6 +19,10 @@ type message struct {
 	byFoldedName map[string]*field
 	// oneof is the name of its group of exclusive fields, under which some encoders nest them.
 	oneof string
+	// value is the set of fields that give it a value, where it is a holder of one.
+	value uint32
+	// retired holds the folded keys under which OTLP before 0.9 put what it cannot do without.
+	retired []string
 	// isItem marks a type that becomes a row, and holdsItems one on the way to such a type.
 	isItem, holdsItems     bool
 	isAnyValue, isKeyValue bool
@@ -61,7 +65,12 @@ var plans = sync.OnceValue(func() []*message {
 		for _, sourceField := range source.Fields {
 			m.add(sourceField, messages)
 		}
-		m.addOldNames(messages)
+		m.addOtherNames(messages)
+		for _, name := range []string{"stringvalue", "asint", "value"} {
+			if f, ok := m.byFoldedName[name]; ok && (f.Oneof != "" || m.isKeyValue) {
+				m.value = f.excludes
+			}
+		}
 	}
 	for _, m := range messages {
 		m.holdsItems = m.leadsToItems(map[*message]bool{})
@@ -112,12 +121,22 @@ func (m *message) add(source otlpschema.Field, messages []*message) {
 	}
 }
 
-// addOldNames adds the names of earlier OTLP versions, and the one that Tempo exports under.
-func (m *message) addOldNames(messages []*message) {
-	for old, current := range map[string]string{"instrumentationlibrary": "scope", "logs": "logrecords", "batches": "resourcespans"} {
-		if f, ok := m.byFoldedName[current]; ok {
-			m.byFoldedName[old] = f
+var otherNames = [][2]string{
+	{"instrumentationlibrary", "scope"}, {"logs", "logrecords"}, // earlier OTLP
+	{"batches", "resourcespans"},                       // Tempo's export
+	{"intvalue", "asint"}, {"doublevalue", "asdouble"}, // a point, written like an attribute
+}
+
+func (m *message) addOtherNames(messages []*message) {
+	for _, names := range otherNames {
+		if f, ok := m.byFoldedName[names[1]]; ok {
+			m.byFoldedName[names[0]] = f
 		}
+	}
+	if m.name == "Metric" {
+		m.retired = []string{"intgauge", "intsum", "inthistogram", "doublegauge", "doublesum", "doublehistogram", "doublesummary"}
+	} else if strings.HasSuffix(m.name, "DataPoint") {
+		m.retired = []string{"labels"}
 	}
 	for _, items := range []string{"Spans", "Logs", "Metrics"} {
 		if f, ok := m.byFoldedName["scope"+strings.ToLower(items)]; ok {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"outrigger/protocol"
@@ -107,14 +108,22 @@ func (c *converter) skipSeparators() bool {
 }
 
 // unknown skips the value of a key that the message lacks, as OTLP requires, but notes where that
-// could hide a sender's items.
-func (c *converter) unknown(m *message, key []byte, depth int) error {
+// could lose a sender's data.
+func (c *converter) unknown(m *message, p *progress, key []byte, depth int) error {
 	first, start := c.Peek(), c.Pos
 	if err := c.skip(depth, true); err != nil {
 		return err
 	}
-	isContainer := first == '{' || first == '['
-	if !m.holdsItems || first == 'n' || !isContainer && depth > 0 || len(bytes.Trim(c.Data[start:c.Pos], "{}[] \t\r\n")) == 0 {
+	if first == 'n' || len(bytes.Trim(c.Data[start:c.Pos], "{}[] \t\r\n")) == 0 {
+		return nil
+	}
+	p.stray = key
+	var room [maxNameBytes]byte
+	name := string(fold(room[:0], key))
+	if slices.Contains(m.retired, name) {
+		return badValue("the key %.40q is from OTLP before 0.9, which is not supported; update the sender", key)
+	}
+	if isContainer := first == '{' || first == '['; !m.holdsItems || !isContainer && depth > 0 {
 		return nil
 	}
 	if c.stray == nil {
@@ -123,7 +132,6 @@ func (c *converter) unknown(m *message, key []byte, depth int) error {
 	if depth > 0 {
 		return nil
 	}
-	name := string(fold(nil, key))
 	for _, other := range protocol.Signals {
 		if request, _ := otlpschema.Request(other); name == strings.ToLower(request.Fields[0].Name) {
 			return badValue("the body holds %s (%s), but was sent as %s", other, request.Fields[0].Name, c.signal)

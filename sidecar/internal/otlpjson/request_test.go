@@ -99,7 +99,7 @@ func TestSpellings(t *testing.T) {
 	f(inPoint, `"asDouble":"-Infinity"`, `"asDouble":-Infinity`, `"asDouble":"-inf"`)
 	f(inPoint, `"asDouble":1.5`, `"asDouble":"1.5"`, `"asDouble":15e-1`, `"asDouble":1.5,"asInt":null`)
 	f(inPoint, `"asInt":"42"`, `"asInt":42`, `"asInt":42.0`, `"asInt":4.2e1`, `"asInt":"4200E-2"`, `"asInt":" +42 "`, `"asInt":"042"`,
-		`"as_int":42`, `"AsInt":42`, `"as\u0049nt" : 42`, `"value":{"asInt":42}`, `"asInt":42,"value":"asInt"`, `"asInt":42,"as_int":"42"`)
+		`"as_int":42`, `"intValue":42`, `"asInt":42,"labels":[],"future":1`, `"AsInt":42`, `"as\u0049nt" : 42`, `"value":{"asInt":42}`, `"asInt":42,"value":"asInt"`, `"asInt":42,"as_int":"42"`)
 	f(inPoint, `"asInt":"0"`, `"asInt":-0`, `"asInt":0e99999999999`, `"asInt":0.000`)
 	f(inPoint, `"asInt":"-9223372036854775808"`, `"asInt":-9223372036854775808`, `"asInt":{"low":0,"high":-2147483648}`)
 	f(inPoint, `"timeUnixNano":"1700000000123456789"`, `"timeUnixNano":1700000000123456789`, `"timeUnixNano":1.700000000123456789e+18`,
@@ -116,13 +116,14 @@ func TestSpellings(t *testing.T) {
 		`"traceId":"AQIDBAUGBwgJCgsMDQ4PEA","spanId":"ERITFBUWFxg\u003d","parentSpanId":""`)
 	f(inSpan, `"kind":"SPAN_KIND_SERVER","status":{"code":"STATUS_CODE_ERROR"}`,
 		`"kind":2,"status":{"code":2}`, `"kind":"server","status":{"code":"ERROR"}`, `"kind":"SpanKindServer","status":{"code":"Error"}`)
+	f(inSpan, `"traceId":"ERITFBUWFxg="`, `"traceId":"1112131415161718","parentSpanId":"0"`)
 	f(inSpan, `"kind":77`)
 	f(inSpan, `"name":"a"`, `"name":"a","future":{"spans":[{"x":[1,null,"}"]}]}`, `"name":null,"name":"a"`,
 		`"status":null,"name":"a","events":[],"links":{},"attributes":[null],"endTimeUnixNano":""`)
 	f(inSpan, `"status":{}`, `"status":[]`)
 	f(inLog, `"severityNumber":"SEVERITY_NUMBER_WARN2"`, `"severityNumber":"WARN2"`, `"severityNumber":14`)
 
-	f(inValue, `{"stringValue":"12"}`, `{"stringValue":12}`, `"12"`, `{"Value":{"StringValue":"12"}}`)
+	f(inValue, `{"stringValue":"12"}`, `{"stringValue":12}`, `{"type":"s","stringValue":"12"}`, `"12"`, `{"Value":{"StringValue":"12"}}`)
 	f(inValue, `{"stringValue":"a\n\"/é😀\ufffd"}`, `{"stringValue":"a`+"\n"+`\"\/\u00E9\ud83d\ude00\ud83d"}`)
 	f(inValue, `{"stringValue":""}`)
 	f(inValue, `{"bytesValue":""}`)
@@ -166,7 +167,7 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	f(inSpan, `^resourceSpans\[0\]\.scopeSpans\[0\]\.spans\[0\]\.traceId: expected an id of 16 bytes, as 32 hex digits or in base64$`,
-		`"traceId":"xyz"`, `"traceId":"1112131415161718"`, `"traceId":"0102030405060708090a0b"`, `"traceId":"=="`,
+		`"traceId":"xyz"`, `"traceId":"11121314151617"`, `"traceId":"0102030405060708090a0b"`, `"traceId":"=="`,
 		`"traceId":"0102030405060708090a0b0c0d0e0f1g"`, `"traceId":"0102030405060708090a0b0c0d0e0f1011"`, `"traceId":[1]`)
 	f(inSpan, `kind: expected a number, or one of SPAN_KIND_UNSPECIFIED`, `"kind":"sideways"`, `"kind":true`)
 	f(inSpan, `attributes: expected an array, but found an object`, `"attributes":{"a":"b"}`)
@@ -184,7 +185,12 @@ func TestRefusals(t *testing.T) {
 	f(inPoint, `value: .*such as asDouble`, `"value":3`)
 	f(inBucket, `bucketCounts\[1\]: `, `"bucketCounts":[1,null]`, `"bucketCounts":[1,""]`)
 	f(inValue, `bytesValue: expected`, `{"bytesValue":"%%%"}`, `{"bytesValue":[256]}`, `{"bytesValue":{"1":1}}`)
-	f(inMetric, `no OTLP metrics, but has data under the key "intGauge"`, `"intGauge":{"dataPoints":[{"value":1}]}`)
+	f(inMetric, `"intGauge" is from OTLP before 0.9`, `"intGauge":{"dataPoints":[{"value":1}]}`)
+	f(inPoint, `"labels" is from OTLP before 0.9`, `"asInt":1,"labels":[{"key":"a","value":"b"}]`)
+	f(inMetric, `no OTLP metrics, but has data under the key "meter"`, `"meter":{"dataPoints":[{"asInt":1}]}`)
+	f(inPoint, `dataPoints\[0\]: it has no value, but has data under the key "number"`, `"number":1`)
+	f(inValue, `body: it has no value, but has data under the key "message"`, `{"message":"hello"}`)
+	f(inSpan, `attributes\[0\]: it has no value, but .* "stringValue"`, `"attributes":[{"key":"b","stringValue":"x"}]`)
 
 	logs := inLog.with(`"severityText":"x"`)
 	f(inBody, `holds logs \(resourceLogs\), but was sent as traces`, logs, inSpan.with("")+"\n"+logs)

@@ -89,7 +89,7 @@ func (c *converter) bytes(f *field) error {
 	if err != nil {
 		return err
 	}
-	if size := len(c.out) - start; f.idBytes > 0 && size != f.idBytes {
+	if size := len(c.out) - start; f.idBytes > 0 && !f.isIDSize(size) {
 		if size > 0 {
 			return badID(f)
 		}
@@ -98,6 +98,9 @@ func (c *converter) bytes(f *field) error {
 	}
 	return c.close(start)
 }
+
+// isIDSize also allows the 64-bit trace ids of Zipkin and Jaeger, which become rows as in protobuf.
+func (f *field) isIDSize(size int) bool { return size == f.idBytes || size == 8 && f.Name == "traceId" }
 
 func badID(f *field) error {
 	return badValue("expected an id of %d bytes, as %d hex digits or in base64", f.idBytes, 2*f.idBytes)
@@ -111,45 +114,48 @@ func (c *converter) encodedBytes(f *field) error {
 	if err := c.reserve(len(text)); err != nil {
 		return err
 	}
-	if f.idBytes > 0 && len(text) >= 2*f.idBytes {
-		if !c.appendHexID(text, f.idBytes) {
-			return badID(f)
-		}
-		return nil
+	if f.idBytes > 0 {
+		return c.encodedID(f, text)
 	}
+	if !c.appendBase64(text) {
+		return badValue("expected base64")
+	}
+	return nil
+}
+
+func (c *converter) appendBase64(text []byte) bool {
 	alphabet := base64.RawStdEncoding
 	if bytes.ContainsAny(text, "-_") {
 		alphabet = base64.RawURLEncoding
 	}
-	unpadded := bytes.TrimRight(text, "=\r\n")
-	out, err := alphabet.AppendDecode(c.out, unpadded)
-	if f.idBytes > 0 && len(text) > 0 && (err != nil || len(out) == len(c.out) || isShortHex(text)) {
+	out, err := alphabet.AppendDecode(c.out, bytes.TrimRight(text, "=\r\n"))
+	c.out = out
+	return err == nil
+}
+
+// encodedID takes hex digits, alone, after 0x or grouped as in a UUID, and else base64.
+func (c *converter) encodedID(f *field, text []byte) error {
+	const uuidBytes = 36
+	if len(text) > uuidBytes {
 		return badID(f)
 	}
-	if err != nil {
-		return badValue("expected base64")
+	digits := text
+	if len(text) != 2*f.idBytes {
+		digits = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("0x")), []byte("-"), nil)
 	}
-	c.out = out
+	if out, err := hex.AppendDecode(c.out, digits); err == nil && f.isIDSize(len(digits)/2) {
+		c.out = out
+		return nil
+	}
+	if len(bytes.Trim(text, "0")) == 0 {
+		return nil // a way to say that there is none
+	}
+	// A hex id that has lost digits could pass for unpadded base64.
+	start := len(c.out)
+	if len(bytes.Trim(text, "0123456789abcdef")) == 0 || !c.appendBase64(text) || len(c.out) == start {
+		return badID(f)
+	}
 	return nil
-}
-
-// isShortHex tells a hex id that has lost digits from unpadded base64 of the same length.
-func isShortHex(text []byte) bool {
-	return len(bytes.Trim(text, "0123456789abcdef")) == 0
-}
-
-// appendHexID takes the digits alone, after 0x, or grouped as in a UUID.
-func (c *converter) appendHexID(text []byte, size int) bool {
-	if len(text) != 2*size {
-		const longest = 36
-		if len(text) > longest {
-			return false
-		}
-		text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("0x")), []byte("-"), nil)
-	}
-	out, err := hex.AppendDecode(c.out, text)
-	c.out = out
-	return err == nil && len(text) == 2*size
 }
 
 // listedBytes reads what JSON encoders make of a byte array: [1,2], a Uint8Array's {"0":1,"1":2},

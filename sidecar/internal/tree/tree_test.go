@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -64,8 +65,8 @@ func wantError(t *testing.T, signal, body string, code protocol.Code, words stri
 
 // nest wraps content in fields with these numbers, the outermost first.
 func nest(content string, numbers ...protowire.Number) string {
-	for i := len(numbers) - 1; i >= 0; i-- {
-		content = string(protowire.AppendString(protowire.AppendTag(nil, numbers[i], protowire.BytesType), content))
+	for _, number := range slices.Backward(numbers) {
+		content = string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), content))
 	}
 	return content
 }

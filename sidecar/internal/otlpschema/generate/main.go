@@ -62,10 +62,12 @@ func definitions() map[string]any {
 				field["type"] = typeName(f.Message)
 			}
 			if f.Enum != nil {
-				values := map[string]int{}
+				// A map would sort them by name, and protobufjs takes the first for the default.
+				members := make([]string, len(f.Enum))
 				for number, name := range f.Enum {
-					values[name] = number
+					members[number] = fmt.Sprintf("%q:%d", name, number)
 				}
+				values := json.RawMessage("{" + strings.Join(members, ",") + "}")
 				field["type"], all[f.EnumName] = f.EnumName, map[string]any{"values": values}
 			}
 			fields[f.Name] = field
