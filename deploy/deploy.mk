@@ -16,6 +16,7 @@ HELM := $(or $(shell command -v helm),$(abspath .cache/helm-$(HELM_VERSION)/bin/
 PROMTOOL := .cache/promtool/usr/bin/promtool
 CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
 SHA256SUM := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+TAR_AS_ROOT = $(if $(findstring GNU,$(shell tar --version)),--owner=0 --group=0,--uid 0 --gid 0 --no-mac-metadata)
 comma := ,
 
 .PHONY: dist image test-deploy need-micromamba need-buildah
@@ -24,7 +25,7 @@ dist: $(PLATFORMS:%=$(RELEASE)/%/outrigger) client $(HELM) ## Pack the binaries,
 	mkdir -p '$(DIST)'
 	rm -f '$(DIST)'/outrigger[-_]*gz
 	for platform in $(PLATFORMS); do \
-		tar --owner=0 --group=0 -czf "$(DIST)/outrigger_$(VERSION)_$$platform.tar.gz" -C $(RELEASE)/$$platform outrigger || exit; \
+		tar $(TAR_AS_ROOT) -czf "$(DIST)/outrigger_$(VERSION)_$$platform.tar.gz" -C $(RELEASE)/$$platform outrigger || exit; \
 	done
 	npm pack ./clients/node --pack-destination '$(DIST)' $(NPM_QUIET)
 	'$(HELM)' package deploy/chart --version $(VERSION) --app-version $(VERSION) --destination '$(DIST)'

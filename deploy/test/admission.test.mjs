@@ -221,7 +221,7 @@ describe("with most values set", () => {
     disabled: false,
     metricsPort: 0,
     clickhouse: { url: "https://writer@clickhouse.example:8443/otel?a='b'&c=\"\\d\"" },
-    settings: { "max-keys": 1000000, "create-tables": false, "batch-bytes": 0, "max-wait": "2s" },
+    settings: { "max-keys": 1000000, "create-tables": false, "batch-bytes": 0, "max-wait": "2s", grace: null },
     resources: { limits: { cpu: 2 } },
     runAsUser: null,
     runAsGroup: null,

@@ -40,7 +40,9 @@ spec:
         {{- end }}
         {{- end }}
         {{- range $flag, $value := $values.settings }}
-        - {name: OUTRIGGER_{{ $flag | upper | replace "-" "_" }}, value: {{ include "outrigger.text" $value | toJson }}}
+        {{- with include "outrigger.text" $value }}
+        - {name: OUTRIGGER_{{ $flag | upper | replace "-" "_" }}, value: {{ toJson . }}}
+        {{- end }}
         {{- end }}
       {{- with $pod.metricsPort }}
       ports:
