@@ -22,6 +22,9 @@ func (o *output) unzstd(body []byte) error {
 	if err := header.Decode(body); err != nil {
 		return err
 	}
+	if header.DictionaryID != 0 {
+		return errors.New("it needs a dictionary")
+	}
 	room := usualRatio * len(body)
 	if header.HasFCS {
 		if header.FrameContentSize > uint64(o.maxBytes) {

@@ -10,8 +10,18 @@ const STEP_KEYS = 1024;
 /** Builds a tape's value, and yields after each fraction of a millisecond of work. */
 export function* build(tape: Buffer): Generator<void, unknown> {
   const sections = split(tape);
+  const { words, shapeEnds, shapeKeys } = sections;
   const strings = yield* readStrings(sections);
-  const cursor: Cursor = { ...sections, strings, shapes: new Array(sections.shapeEnds.length), at: 0 };
+  const cursor: Cursor = {
+    words,
+    shapeEnds,
+    shapeKeys,
+    strings,
+    shapes: new Array(shapeEnds.length),
+    attributeWord: -1,
+    stringValueWord: -1,
+    at: 0,
+  };
   const values = yield* buildValues(cursor, 1, 0);
   if (cursor.at !== cursor.words.length) throw badTape("words follow its value");
   return values[0];

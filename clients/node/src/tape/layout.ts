@@ -1,6 +1,8 @@
 // The layout of a tape, as docs/tape.md gives it.
 
-export enum Tag {
+// biome-ignore-all lint/suspicious/noConstEnum: the hot path needs these inlined, and they stay within this folder
+
+export const enum Tag {
   String,
   Object,
   Array,
@@ -11,7 +13,7 @@ export enum Tag {
   LargeArray,
 }
 
-export enum Word {
+export const enum Word {
   TagBits = 3,
   TagMask = 7,
   Bytes = 4,

@@ -5,9 +5,12 @@ import { badTape, type Sections, startOf, Tag, Word } from "./layout";
 import { type Shape, Shapes } from "./shapes";
 
 /** A tape whose strings are decoded, and a position in it. */
-export interface Cursor extends Sections {
+export interface Cursor extends Pick<Sections, "words" | "shapeEnds" | "shapeKeys"> {
   strings: string[];
   shapes: (Shape | undefined)[];
+  /** The first words of `{key, value}` and of `{stringValue}`, or -1 until they are known. */
+  attributeWord: number;
+  stringValueWord: number;
   at: number;
 }
 
@@ -16,6 +19,7 @@ const NO_STRINGS: string[] = [];
 const NO_SHAPES: Cursor["shapes"] = [];
 const CONSTANTS = [null, false, true];
 const CONSTANT_DOUBLE = 3;
+const ATTRIBUTE_WORDS = 4;
 const double = new Float64Array(1);
 const halves = new Int32Array(double.buffer);
 const allShapes = new Shapes(next);
@@ -58,7 +62,7 @@ export function largeAt(tape: Int32Array, position: number): number {
 }
 
 /** Returns the indexes of a shape's keys in the string table. */
-export function keysOf({ shapeEnds, shapeKeys }: Sections, shape: number): Int32Array {
+export function keysOf({ shapeEnds, shapeKeys }: Cursor, shape: number): Int32Array {
   if (shape >= shapeEnds.length) throw badTape("a shape is not in its table");
   return shapeKeys.subarray(startOf(shapeEnds, shape) / Word.Bytes, startOf(shapeEnds, shape + 1) / Word.Bytes);
 }
@@ -92,8 +96,31 @@ function next(): unknown {
 function array(count: number): unknown[] {
   if (count > Word.Large || at + count > words.length) throw badTape("an array is too long");
   const values = new Array(count);
-  for (let index = 0; index < count; index++) values[index] = next();
+  const { attributeWord, stringValueWord } = cursor as Cursor;
+  for (let index = 0; index < count; index++) {
+    // String attributes are most of a tree's objects, and building them here spares several calls each.
+    const word = words[at];
+    const start = (word & Word.TagMask) === Tag.Repeat ? word >>> Word.TagBits : at;
+    if (words[start] === attributeWord && words[start + 2] === stringValueWord) {
+      const key = words[start + 1];
+      const value = words[start + 3];
+      if (isString(key) && isString(value)) {
+        values[index] = {
+          key: stringAt(strings, key >>> Word.TagBits),
+          value: { stringValue: stringAt(strings, value >>> Word.TagBits) },
+        };
+        if (start !== at) repeated += ATTRIBUTE_WORDS;
+        at += start === at ? ATTRIBUTE_WORDS : 1;
+        continue;
+      }
+    }
+    values[index] = next();
+  }
   return values;
+}
+
+function isString(word: number): boolean {
+  return (word & Word.TagMask) === Tag.String;
 }
 
 function repeat(target: number): unknown {
@@ -115,8 +142,12 @@ function constant(operand: number): unknown {
 }
 
 function findShape(index: number): Shape {
+  const tape = cursor as Cursor;
   const keys: string[] = [];
-  for (const key of keysOf(cursor as Cursor, index)) keys.push(stringAt(strings, key));
+  for (const key of keysOf(tape, index)) keys.push(stringAt(strings, key));
+  const word = (index << Word.TagBits) | Tag.Object;
+  if (keys.length === 2 && keys[0] === "key" && keys[1] === "value") tape.attributeWord = word;
+  if (keys.length === 1 && keys[0] === "stringValue") tape.stringValueWord = word;
   const shape = allShapes.get(keys);
   shapes[index] = shape;
   return shape;
