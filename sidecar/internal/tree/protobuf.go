@@ -47,7 +47,7 @@ type wireReader struct {
 }
 
 // A span runs from the tag of a field's first value that counts to the tag of its last.
-type span struct{ first, last int32 }
+type span struct{ first, last int }
 
 const shapeBits = 7
 
@@ -77,9 +77,9 @@ func (r *wireReader) message(m *message, wire []byte, depth int) error {
 	for ; present != 0; present &= present - 1 {
 		index := bits.TrailingZeros32(present)
 		f, where := &m.fields[index], r.spans[depth][index]
-		c := cursor{wire: wire, at: int(where.first)}
+		c := cursor{wire: wire, at: where.first}
 		if f.Repeated {
-			err = r.list(m, f, &c, int(where.last), depth)
+			err = r.list(m, f, &c, where.last, depth)
 		} else {
 			c.uint32()
 			err = r.value(f, &c, depth)
@@ -116,7 +116,7 @@ func (r *wireReader) scan(m *message, wire []byte, depth int, deep bool) (presen
 	}
 	spans := &r.spans[depth]
 	for c := (cursor{wire: wire}); c.at < len(wire); {
-		at := int32(c.at)
+		at := c.at
 		tag := c.uint32()
 		f := m.field(tag)
 		if f == nil {
@@ -136,7 +136,7 @@ func (r *wireReader) scan(m *message, wire []byte, depth int, deep bool) (presen
 		case deep:
 			_, err = r.scan(f.message, content, depth+1, true)
 		case !f.Repeated && present&f.bit != 0:
-			replaced := cursor{wire: wire, at: int(spans[f.index].last)}
+			replaced := cursor{wire: wire, at: spans[f.index].last}
 			replaced.uint32()
 			_, err = r.scan(f.message, replaced.bytes(), depth+1, true)
 		}

@@ -23,8 +23,8 @@ type recent struct {
 
 type entry struct {
 	generation  uint64
-	start, end  int32
-	kind, depth int32
+	start, end  int
+	kind, depth int
 	value       tape.Value
 }
 
@@ -50,14 +50,14 @@ func (r *recent) slot(start []byte) *entry {
 // match returns the length of the entry's part if text starts with it, or else 0. A part that was
 // within the nesting limit at one depth may not be at a greater one.
 func (r *recent) match(e *entry, text []byte, kind, depth int) int {
-	if e.generation != r.generation || int(e.kind) != kind || int(e.depth) < depth || !bytes.HasPrefix(text, r.payload[e.start:e.end]) {
+	if e.generation != r.generation || e.kind != kind || e.depth < depth || !bytes.HasPrefix(text, r.payload[e.start:e.end]) {
 		return 0
 	}
-	return int(e.end - e.start)
+	return e.end - e.start
 }
 
 // remember notes a part, which is a slice of the payload.
 func (r *recent) remember(e *entry, part []byte, kind, depth int, value tape.Value) {
 	start := cap(r.payload) - cap(part)
-	*e = entry{r.generation, int32(start), int32(start + len(part)), int32(kind), int32(depth), value}
+	*e = entry{r.generation, start, start + len(part), kind, depth, value}
 }
