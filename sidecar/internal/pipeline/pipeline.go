@@ -22,7 +22,7 @@ import (
 const (
 	maxCallsPerSession = 32768
 	// shrinkAfter is the idle time after which spare buffers go back to the system.
-	shrinkAfter = 3 * time.Second
+	shrinkAfter = 12 * time.Second
 )
 
 // Options are what a Pipeline is made of.
