@@ -1,10 +1,12 @@
-// Package column reads ClickHouse's notation for column types and expressions.
+// Package column reads ClickHouse's notation for column types.
 package column
 
 import (
 	"math/bits"
 	"strconv"
 	"strings"
+
+	"outrigger/sidecar/internal/sqltext"
 )
 
 // A Class is a family of types.
@@ -56,14 +58,14 @@ type Member struct {
 
 // Parse reads a type as the server prints it.
 func Parse(text string) *Type {
-	name, args := Call(text)
+	name, args := sqltext.Call(text)
 	t := &Type{Text: text}
 	switch name {
 	case "Array", "Map", "Nullable", "LowCardinality", "Tuple":
 		t.Class = map[string]Class{"Array": Array, "Map": Map, "Nullable": Nullable, "LowCardinality": LowCardinality, "Tuple": Tuple}[name]
 		for _, arg := range args {
-			if words := split(arg, ' '); t.Class == Tuple && len(words) > 1 {
-				arg = words[len(words)-1]
+			if _, rest, labelled := sqltext.Cut(arg, " "); labelled {
+				arg = rest
 			}
 			t.Elements = append(t.Elements, Parse(arg))
 		}
@@ -78,9 +80,8 @@ func Parse(text string) *Type {
 	case "Enum8", "Enum16":
 		t.Class, t.Width = Enum, number(name[len("Enum"):])/8
 		for _, arg := range args {
-			if sides := split(arg, '='); len(sides) == 2 {
-				member, _ := Unquote(sides[0], '\'')
-				t.Members = append(t.Members, Member{member, int64(number(sides[1]))})
+			if member, value, ok := sqltext.Cut(arg, "="); ok {
+				t.Members = append(t.Members, Member{sqltext.Unquote(strings.TrimSpace(member)), int64(number(strings.TrimSpace(value)))})
 			}
 		}
 	case "DateTime", "DateTime64":
@@ -88,7 +89,7 @@ func Parse(text string) *Type {
 			t.Width, t.Digits, args = 8, min(number(args[0]), 9), args[1:]
 		}
 		if len(args) > 0 {
-			t.Zone, _ = Unquote(args[0], '\'')
+			t.Zone = sqltext.Unquote(args[0])
 		}
 	default:
 		t.Class, t.Width = scalar(name, args)

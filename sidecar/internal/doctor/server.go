@@ -11,6 +11,7 @@ import (
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -114,7 +115,7 @@ func connectionFix(err error) fix {
 }
 
 func (d *destination) grant(what string) string {
-	return "GRANT " + what + " TO " + sink.QuoteName(d.client.User()) + ";"
+	return "GRANT " + what + " TO " + sqltext.QuoteName(d.client.User()) + ";"
 }
 
 // sentence ends an error with a full stop.

@@ -11,6 +11,7 @@ import (
 
 	"outrigger/sidecar/internal/mapping"
 	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -47,7 +48,7 @@ func (d *destination) checkMappedTables(ctx context.Context) {
 func (d *destination) checkCreation(ctx context.Context, missing []string, reason error) {
 	names, all := strings.Join(missing, ", "), "*"
 	byHand := []string{schemaRecipe}
-	if database := sink.QuoteName(d.client.Database()); d.client.Database() != "" {
+	if database := sqltext.QuoteName(d.client.Database()); d.client.Database() != "" {
 		all, byHand = database+".*", []string{schemaRecipe + " --database " + d.client.Database()}
 		if sink.IsMissingDatabase(reason) {
 			byHand = slices.Insert(byHand, 0, "CREATE DATABASE "+database+";")
@@ -144,7 +145,7 @@ func (d *destination) checkColumns(m table.Mapping, schema *table.Schema) {
 			wanted := pair.Addition == "" || strings.Contains(err.Error(), pair.Column)
 			if at := slices.IndexFunc(builtin.Columns, named); at >= 0 && wanted && !slices.ContainsFunc(schema.Columns, named) {
 				remedy = advise("run:", append(remedy.commands, fmt.Sprintf("ALTER TABLE %s\n  ADD COLUMN %s %s;",
-					d.client.QuoteTable(m.Table), sink.QuoteName(pair.Column), builtin.Columns[at].Type))...)
+					d.client.QuoteTable(m.Table), sqltext.QuoteName(pair.Column), builtin.Columns[at].Type))...)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"outrigger/sidecar/internal/column"
 	"outrigger/sidecar/internal/native"
 	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -63,7 +64,7 @@ func dictionaryBytes(typ *column.Type) (size int) {
 func (c *compiler) countExpression(e table.Expression) {
 	typ := column.Parse(e.Type)
 	bytes, fixed := typ.EmptyBytes()
-	literal, isLiteral := column.Unquote(e.SQL, '\'')
+	literal, isLiteral := sqltext.Literal(e.SQL)
 	switch {
 	case fixed:
 		c.layout.CountRow(bytes, 0)
@@ -80,7 +81,7 @@ func (c *compiler) countExpression(e table.Expression) {
 
 // countLookup follows an expression of the form attributes['key'] with a column that is not sent.
 func (c *compiler) countLookup(sql string, typ *column.Type) bool {
-	name, key, ok := column.Subscript(sql)
+	name, key, ok := sqltext.Subscript(sql)
 	t := c.filled[name]
 	if !ok || t == nil || t.object == nil || t.object.selection == nil || t.typ.Class != column.Map ||
 		t.typ.Elements[1].Plain().Class != column.String || typ.Plain().Class != column.String {
@@ -94,7 +95,7 @@ func (c *compiler) countLookup(sql string, typ *column.Type) bool {
 
 // countCopy recognises the expressions whose result is as large as what they read.
 func (c *compiler) countCopy(sql string, typ *column.Type) bool {
-	function, args := column.Call(sql)
+	function, args := sqltext.Call(sql)
 	if args == nil {
 		function, args = "", []string{sql}
 	}
@@ -102,7 +103,7 @@ func (c *compiler) countCopy(sql string, typ *column.Type) bool {
 		return false
 	}
 	side := slices.Index([]string{"mapKeys", "mapValues"}, function)
-	name := column.Name(args[0])
+	name := sqltext.Name(args[0])
 	t := c.filled[name]
 	if live := c.find(name); t == nil && live != nil && live.DefaultExpression == "" && (side >= 0 || keepsLength(function)) {
 		c.layout.CountRow(8, 0)
@@ -131,7 +132,7 @@ func keepsLength(function string) bool {
 // guess takes an unknown expression to be as large as the columns that it reads.
 func (c *compiler) guess(sql string, emptyBytes int) {
 	c.layout.Guess()
-	read := slices.DeleteFunc(slices.Clone(c.layout.Columns()), func(sent *native.Column) bool { return !column.Mentions(sql, sent.Name) })
+	read := slices.DeleteFunc(slices.Clone(c.layout.Columns()), func(sent *native.Column) bool { return !sqltext.Mentions(sql, sent.Name) })
 	for _, sent := range read {
 		c.layout.CountCopy(sent.Root)
 	}

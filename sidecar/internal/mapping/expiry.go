@@ -7,6 +7,7 @@ import (
 
 	"outrigger/sidecar/internal/column"
 	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/sqltext"
 )
 
 // An expiry is a table's TTL, where that is a time column and an interval. Rows that are past it
@@ -34,8 +35,7 @@ var ttlRule = regexp.MustCompile(`^(.+?)(?: \+ toInterval(\w+)\((\d+)\))?$`)
 
 // compileExpiry returns nil unless one of the rules is of that form, without a condition.
 func (c *compiler) compileExpiry(ttl string) *expiry {
-	_, rules := column.Call("(" + ttl + ")")
-	for _, rule := range rules {
+	for _, rule := range sqltext.List(ttl) {
 		match := ttlRule.FindStringSubmatch(rule)
 		if match == nil {
 			continue
@@ -45,7 +45,7 @@ func (c *compiler) compileExpiry(ttl string) *expiry {
 			continue
 		}
 		c.load(t.source)
-		function, _ := column.Call(match[1])
+		function, _ := sqltext.Call(match[1])
 		count, _ := strconv.Atoi(match[3]) // 0 without an interval
 		return &expiry{
 			target: t, get: t.getter(t.source, false), zone: c.zone(zone), ownZone: c.zone(t.typ.Plain().Zone),

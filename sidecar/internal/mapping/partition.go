@@ -7,6 +7,7 @@ import (
 
 	"outrigger/sidecar/internal/column"
 	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -68,22 +69,22 @@ func calendar(function string) func(time.Time) int64 {
 }
 
 func (c *compiler) compilePartition(sql string) {
-	name, args := column.Call(sql)
+	name, args := sqltext.Call(sql)
 	if name == "" || name == "tuple" {
 		for _, arg := range args {
 			c.compilePartition(arg)
 		}
 		return
 	}
-	if t := c.filled[column.Name(name)]; t != nil && args == nil {
+	if t := c.filled[sqltext.Name(name)]; t != nil && args == nil {
 		c.addBarePart(t)
-	} else if live := c.find(column.Name(name)); live != nil && args == nil && !column.Mentions(live.DefaultExpression, live.Name) {
+	} else if live := c.find(sqltext.Name(name)); live != nil && args == nil && !sqltext.Mentions(live.DefaultExpression, live.Name) {
 		if column.Parse(live.Type).Class != column.DateTime {
 			c.compilePartition(live.DefaultExpression)
 		}
 	} else if number := calendar(name); number != nil && len(args) > 0 {
 		if t, zone := c.timeBehind(args[0]); t != nil {
-			if named, ok := column.Unquote(args[len(args)-1], '\''); ok {
+			if named, ok := sqltext.Literal(args[len(args)-1]); ok {
 				zone = named
 			} else if len(args) > 1 {
 				return
@@ -95,15 +96,15 @@ func (c *compiler) compilePartition(sql string) {
 
 // timeBehind returns the time column that an expression merely converts, and the expression's zone.
 func (c *compiler) timeBehind(sql string) (t *target, zone string) {
-	name, args := column.Call(sql)
+	name, args := sqltext.Call(sql)
 	if (name == "toDateTime" || name == "toDateTime64" || name == "toDate") && len(args) > 0 {
 		t, zone = c.timeBehind(args[0])
-		if named, ok := column.Unquote(args[len(args)-1], '\''); ok {
+		if named, ok := sqltext.Literal(args[len(args)-1]); ok {
 			zone = named
 		}
 		return t, zone
 	}
-	live := c.find(column.Name(name))
+	live := c.find(sqltext.Name(name))
 	if live == nil || args != nil {
 		return nil, ""
 	}

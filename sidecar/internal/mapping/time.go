@@ -8,6 +8,7 @@ import (
 
 	"outrigger/sidecar/internal/column"
 	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -50,12 +51,12 @@ func (t *target) rejectTime(first, last int64) {
 func (t *target) lastSafeSecond() int64 {
 	names := []string{t.name}
 	for _, live := range t.schema.Columns {
-		if column.Mentions(live.DefaultExpression, t.name) {
+		if sqltext.Mentions(live.DefaultExpression, t.name) {
 			names = append(names, live.Name)
 		}
 	}
 	mentions := func(sql string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return column.Mentions(sql, name) })
+		return slices.ContainsFunc(names, func(name string) bool { return sqltext.Mentions(sql, name) })
 	}
 	switch {
 	case mentions(t.schema.TTL) && strings.Contains(t.schema.TTL, "+"):
@@ -107,7 +108,7 @@ func (t *target) dateWord(typ *column.Type, kind otlp.Kind) word {
 	if typ.Width == 4 {
 		first, last = time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC).Unix()/daySeconds, lastSecond/daySeconds
 	}
-	if column.Mentions(t.schema.TTL, t.name) {
+	if sqltext.Mentions(t.schema.TTL, t.name) {
 		last = t.lastSafeSecond() / daySeconds
 	}
 	return func(v otlp.Value) uint64 {

@@ -14,6 +14,7 @@ import (
 
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/sqltext"
 )
 
 const (
@@ -109,7 +110,7 @@ func (c *Client) CreateDatabase(ctx context.Context) error {
 		return nil
 	}
 	_, err := c.query(ctx, &request{
-		sql: "CREATE DATABASE IF NOT EXISTS " + QuoteName(c.Database()), timeout: statementTimeout, noDatabase: true,
+		sql: "CREATE DATABASE IF NOT EXISTS " + sqltext.QuoteName(c.Database()), timeout: statementTimeout, noDatabase: true,
 	})
 	return err
 }

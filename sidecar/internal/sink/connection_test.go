@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"outrigger/sidecar/internal/config"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/testkit/chtest"
 	"outrigger/sidecar/internal/testkit/faultproxy"
 )
@@ -248,7 +249,7 @@ func TestASettingThatTheServerLacksIsLeftOutIfOptional(t *testing.T) {
 			t.Errorf("got %v, %v", row, err)
 		}
 		// A misspelt pin would be left out too.
-		names := mapped(pins, func(p pin) string { return quoteText(p.name) })
+		names := mapped(pins, func(p pin) string { return sqltext.QuoteText(p.name) })
 		equal(t, "known pins", w.Count("system.settings WHERE name IN ("+strings.Join(names, ",")+")"), len(pins))
 	})
 }

@@ -7,16 +7,17 @@ import (
 	"strconv"
 	"strings"
 
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
 // A definition is a table or view as system.tables and system.columns show it.
 type definition struct {
-	name                               tableName
+	name                               sqltext.TableName
 	uuid, engine, engineFull, create   string
 	partitionKey, sortingKey, timeZone string
 	columns                            []table.Column
-	views                              []tableName
+	views                              []sqltext.TableName
 }
 
 func (d *definition) isMergeTree() bool { return strings.HasSuffix(d.engine, "MergeTree") }
@@ -36,40 +37,40 @@ func findColumn(columns []table.Column, name string) (table.Column, bool) {
 
 // engineArguments returns at least count arguments of the engine, empty where it has fewer.
 func (d *definition) engineArguments(count int) []string {
-	_, arguments, _ := splitCall(d.engineFull)
-	return append(arguments, make([]string, count)...)
+	return append(sqltext.FirstList(d.engineFull), make([]string, count)...)
 }
 
 // shards returns what a Distributed table writes to.
-func (d *definition) shards() (cluster string, local tableName, key string) {
+func (d *definition) shards() (cluster string, local sqltext.TableName, key string) {
 	arguments := d.engineArguments(4)
-	return unquote(arguments[0]), tableName{unquote(arguments[1]), unquote(arguments[2])}.in(d.name.database), arguments[3]
+	local = sqltext.TableName{Database: sqltext.Unquote(arguments[1]), Table: sqltext.Unquote(arguments[2])}
+	return sqltext.Unquote(arguments[0]), local.In(d.name.Database), arguments[3]
 }
 
 var viewTarget = regexp.MustCompile(`^CREATE MATERIALIZED VIEW [\w.]+ (?:UUID \w+ )?TO ([\w.]+)`)
 
 // target returns the table that a materialized view writes to.
-func (d *definition) target() tableName {
-	if at := viewTarget.FindStringSubmatchIndex(outline(d.create)); at != nil {
-		return parseTableName(d.create[at[2]:at[3]]).in(d.name.database)
+func (d *definition) target() sqltext.TableName {
+	if at := viewTarget.FindStringSubmatchIndex(sqltext.Outline(d.create)); at != nil {
+		return sqltext.ParseTableName(d.create[at[2]:at[3]]).In(d.name.Database)
 	}
 	if strings.Trim(d.uuid, "0-") == "" {
-		return tableName{d.name.database, ".inner." + d.name.table}
+		return sqltext.TableName{Database: d.name.Database, Table: ".inner." + d.name.Table}
 	}
-	return tableName{d.name.database, ".inner_id." + d.uuid}
+	return sqltext.TableName{Database: d.name.Database, Table: ".inner_id." + d.uuid}
 }
 
 // inserterGrant returns what an inserter needs to feed this view from a source, or "" for nothing.
 func (d *definition) inserterGrant(source *definition) string {
-	head, query, _ := cut(d.create, " AS ")
-	if source == nil || strings.Contains(outline(head), " SQL SECURITY ") {
+	head, query, _ := sqltext.Cut(d.create, " AS ")
+	if source == nil || strings.Contains(sqltext.Outline(head), " SQL SECURITY ") {
 		return ""
 	}
-	used, _ := mentions(query)
+	used, _ := sqltext.Words(query)
 	var read []string
 	for _, column := range source.columns {
 		if slices.Contains(used, column.Name) {
-			read = append(read, QuoteName(column.Name))
+			read = append(read, sqltext.QuoteName(column.Name))
 		}
 	}
 	if read == nil || strings.Contains(query, "SELECT *") {
@@ -80,7 +81,7 @@ func (d *definition) inserterGrant(source *definition) string {
 
 // clause returns what follows a keyword in the engine's clauses, where a column may have its name too.
 func (d *definition) clause(keyword string) string {
-	shape := outline(d.engineFull)
+	shape := sqltext.Outline(d.engineFull)
 	for offset := 0; ; {
 		at := strings.Index(shape[offset:], " "+keyword+" ")
 		if at < 0 {
@@ -96,9 +97,9 @@ func (d *definition) clause(keyword string) string {
 
 // setting returns a number from the table's SETTINGS, or else from the server's.
 func (d *definition) setting(name string, server map[string]int) int {
-	for _, assignment := range splitList(d.clause("SETTINGS")) {
-		if key, value, _ := cut(assignment, " = "); key == name {
-			return parseSize(unquote(value))
+	for _, assignment := range sqltext.List(d.clause("SETTINGS")) {
+		if key, value, _ := sqltext.Cut(assignment, " = "); key == name {
+			return parseSize(sqltext.Unquote(value))
 		}
 	}
 	return server[name]
@@ -121,11 +122,11 @@ func parseSize(text string) int {
 
 // deletionRule returns the table's TTL without the rules that move, recompress or aggregate rows.
 func (d *definition) deletionRule() string {
-	clause, _, _ := cut(d.clause("TTL"), " SETTINGS ")
+	clause, _, _ := sqltext.Cut(d.clause("TTL"), " SETTINGS ")
 	var rules []string
 	grouping := false
-	for _, rule := range splitList(clause) {
-		shape := outline(rule)
+	for _, rule := range sqltext.List(clause) {
+		shape := sqltext.Outline(rule)
 		switch {
 		case strings.Contains(shape, " GROUP BY "):
 			grouping = true
@@ -142,20 +143,19 @@ var skipIndex = regexp.MustCompile(`^INDEX \w+ ?(.+) TYPE `)
 
 // computed returns the distinct sort and skip-index expressions that are not stored columns.
 func (d *definition) computed() []string {
-	keys := splitList(d.sortingKey)
-	_, elements, _ := splitCall(d.create)
-	for _, element := range elements {
-		if at := skipIndex.FindStringSubmatchIndex(outline(element)); at != nil {
+	keys := sqltext.List(d.sortingKey)
+	for _, element := range sqltext.FirstList(d.create) {
+		if at := skipIndex.FindStringSubmatchIndex(sqltext.Outline(element)); at != nil {
 			keys = append(keys, tupleMembers(element[at[2]:at[3]])...)
 		}
 	}
 	var expressions []string
 	for _, key := range keys {
 		key = strings.TrimSuffix(key, " DESC")
-		if column, ok := d.column(unquote(key)); ok && column.DefaultKind == "ALIAS" {
+		if column, ok := d.column(sqltext.Unquote(key)); ok && column.DefaultKind == "ALIAS" {
 			key = column.DefaultExpression
 		}
-		if _, stored := d.column(unquote(key)); !stored && !slices.Contains(expressions, key) {
+		if _, stored := d.column(sqltext.Unquote(key)); !stored && !slices.Contains(expressions, key) {
 			expressions = append(expressions, key)
 		}
 	}
@@ -164,11 +164,10 @@ func (d *definition) computed() []string {
 
 // perPart returns the sort, index, TTL and projection expressions in one text.
 func (d *definition) perPart() string {
-	ttl, _, _ := cut(d.clause("TTL"), " SETTINGS ")
+	ttl, _, _ := sqltext.Cut(d.clause("TTL"), " SETTINGS ")
 	expressions := append(d.computed(), ttl)
-	_, elements, _ := splitCall(d.create)
-	for _, element := range elements {
-		if _, ttl, _ = cut(element, " TTL "); strings.HasPrefix(element, "PROJECTION ") {
+	for _, element := range sqltext.FirstList(d.create) {
+		if _, ttl, _ = sqltext.Cut(element, " TTL "); strings.HasPrefix(element, "PROJECTION ") {
 			expressions = append(expressions, element)
 		}
 		expressions = append(expressions, ttl)
@@ -177,7 +176,7 @@ func (d *definition) perPart() string {
 }
 
 func tupleMembers(sql string) []string {
-	if head, members, tail := splitCall(sql); (head == "" || head == "tuple") && tail == "" {
+	if name, members := sqltext.Call(sql); name == "" || name == "tuple" {
 		return members
 	}
 	return []string{sql}
@@ -191,7 +190,7 @@ var volatileFunction = regexp.MustCompile(
 func (d *definition) isVolatile(sql string) bool {
 	seen := map[string]bool{}
 	for pending := []string{sql}; len(pending) > 0; pending = pending[1:] {
-		names, functions := mentions(pending[0])
+		names, functions := sqltext.Words(pending[0])
 		if slices.ContainsFunc(functions, volatileFunction.MatchString) {
 			return true
 		}

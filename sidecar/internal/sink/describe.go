@@ -10,6 +10,7 @@ import (
 
 	"github.com/ClickHouse/ch-go/proto"
 
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -55,7 +56,7 @@ type Inspection struct {
 
 // Inspect is Describe with its reasons.
 func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
-	root, err := c.define(ctx, parseTableName(name))
+	root, err := c.define(ctx, sqltext.ParseTableName(name))
 	if err != nil {
 		return Inspection{}, err
 	}
@@ -66,7 +67,7 @@ func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 	if err != nil {
 		return Inspection{}, err
 	}
-	w := walk{client: c, server: server, seen: map[tableName]bool{root.name: true}}
+	w := walk{client: c, server: server, seen: map[sqltext.TableName]bool{root.name: true}}
 	w.Schema = &table.Schema{
 		Name: name, Columns: root.columns, TimeZone: root.timeZone, Replicated: true, DedupWindow: math.MaxInt32,
 		WideBytes: server[wideBytesSetting], WideRows: server[wideRowsSetting],
@@ -83,7 +84,7 @@ type walk struct {
 	Inspection
 	client *Client
 	server map[string]int
-	seen   map[tableName]bool
+	seen   map[sqltext.TableName]bool
 }
 
 // A route is how rows came to a table. They come directly unless a view's SELECT has made them.
@@ -93,7 +94,7 @@ type route struct {
 	source *definition
 }
 
-func (w *walk) follow(ctx context.Context, name tableName, by route) error {
+func (w *walk) follow(ctx context.Context, name sqltext.TableName, by route) error {
 	if w.seen[name] {
 		return nil
 	}
@@ -141,7 +142,7 @@ func (w *walk) visit(ctx context.Context, d *definition, by route) (err error) {
 
 func (w *walk) addStore(d *definition, by route) {
 	store := Store{
-		Name: d.name.database + "." + d.name.table, SQL: d.name.String(), Engine: d.engine,
+		Name: d.name.Database + "." + d.name.Table, SQL: d.name.String(), Engine: d.engine,
 		VolatilePartition: d.isVolatile(d.partitionKey), RandomSharding: by.random,
 	}
 	if d.isMergeTree() {
@@ -169,16 +170,16 @@ func (w *walk) describeParts(ctx context.Context, d *definition) (err error) {
 }
 
 // define reads a table's definition in one query. It returns nil if the server shows no such table.
-func (c *Client) define(ctx context.Context, name tableName) (*definition, error) {
+func (c *Client) define(ctx context.Context, name sqltext.TableName) (*definition, error) {
 	database := "currentDatabase()"
-	if name.database != "" {
-		database = quoteText(name.database)
+	if name.Database != "" {
+		database = sqltext.QuoteText(name.Database)
 	}
 	sql := fmt.Sprintf(`SELECT '0', database, toString(uuid), engine, engine_full, create_table_query, partition_key, sorting_key,
 	timezone(), arrayStringConcat(arrayMap((d, t) -> concat(d, '\0', t), dependencies_database, dependencies_table), '\0')
 FROM system.tables WHERE database = %[1]s AND name = %[2]s
 UNION ALL SELECT toString(position), name, type, default_kind, default_expression, '', '', '', '', ''
-FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, quoteText(name.table))
+FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, sqltext.QuoteText(name.Table))
 	rows, err := c.query(ctx, &request{sql: sql, settings: plainAnswers})
 	if err != nil {
 		return nil, err
@@ -190,7 +191,7 @@ FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, quoteTe
 	}
 	head := rows[0]
 	d := &definition{
-		name: name.in(head[1]), uuid: head[2], engine: head[3], engineFull: head[4], create: head[5],
+		name: name.In(head[1]), uuid: head[2], engine: head[3], engineFull: head[4], create: head[5],
 		partitionKey: head[6], sortingKey: head[7], timeZone: head[8],
 	}
 	if d.partitionKey == "tuple()" {
@@ -198,10 +199,10 @@ FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, quoteTe
 	}
 	for view := range slices.Chunk(strings.Split(head[9], "\x00"), 2) {
 		if len(view) == 2 {
-			d.views = append(d.views, tableName{view[0], view[1]})
+			d.views = append(d.views, sqltext.TableName{Database: view[0], Table: view[1]})
 		}
 	}
-	slices.SortFunc(d.views, func(a, b tableName) int { return strings.Compare(a.String(), b.String()) })
+	slices.SortFunc(d.views, func(a, b sqltext.TableName) int { return strings.Compare(a.String(), b.String()) })
 	for _, row := range rows[1:] {
 		d.columns = append(d.columns, table.Column{Name: row[1], Type: row[2], DefaultKind: row[3], DefaultExpression: row[4]})
 	}
@@ -218,7 +219,7 @@ var plainAnswers = []proto.Setting{
 // whyHidden has the server say whether the table, its database or a grant is missing.
 func (c *Client) whyHidden(ctx context.Context, name string) error {
 	if name != "" {
-		if _, err := c.query(ctx, &request{sql: "DESCRIBE TABLE " + parseTableName(name).String()}); err != nil {
+		if _, err := c.query(ctx, &request{sql: "DESCRIBE TABLE " + sqltext.ParseTableName(name).String()}); err != nil {
 			return err
 		}
 	}
@@ -231,7 +232,7 @@ func (c *Client) whyHidden(ctx context.Context, name string) error {
 func (c *Client) serverSettings(ctx context.Context) (map[string]int, error) {
 	// The defaults of servers too old to tell a user without grants.
 	values := map[string]int{wideBytesSetting: 10 << 20, replicatedWindowSetting: 100}
-	names := mapped([]string{wideBytesSetting, wideRowsSetting, plainWindowSetting, replicatedWindowSetting}, quoteText)
+	names := mapped([]string{wideBytesSetting, wideRowsSetting, plainWindowSetting, replicatedWindowSetting}, sqltext.QuoteText)
 	rows, err := c.answers.recall("server settings", func() ([][]string, error) {
 		rows, err := c.query(ctx, &request{sql: strings.Join(mapped(names, func(name string) string {
 			return "SELECT " + name + ", toString(getMergeTreeSetting(" + name + "))"
@@ -258,10 +259,10 @@ func (c *Client) typed(ctx context.Context, expressions []string, columns []tabl
 		return nil, nil
 	}
 	inputs := []string{"0 AS __unused"}
-	used, _ := mentions(strings.Join(expressions, ", "))
+	used, _ := sqltext.Words(strings.Join(expressions, ", "))
 	for _, column := range columns {
 		if slices.Contains(used, column.Name) {
-			inputs = append(inputs, "materialize("+zeroOf(column.Type)+") AS "+QuoteName(column.Name))
+			inputs = append(inputs, "materialize("+zeroOf(column.Type)+") AS "+sqltext.QuoteName(column.Name))
 		}
 	}
 	sql := "DESCRIBE (SELECT " + strings.Join(expressions, ", ") + " FROM (SELECT " + strings.Join(inputs, ", ") + "))"
@@ -284,4 +285,6 @@ func (c *Client) typed(ctx context.Context, expressions []string, columns []tabl
 	return result, err
 }
 
-func zeroOf(columnType string) string { return "defaultValueOfTypeName(" + quoteText(columnType) + ")" }
+func zeroOf(columnType string) string {
+	return "defaultValueOfTypeName(" + sqltext.QuoteText(columnType) + ")"
+}

@@ -4,11 +4,12 @@ import (
 	"context"
 
 	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/sqltext"
 )
 
 // QuoteTable returns a table's name as SQL, with its database if the name or the URL has one.
 func (c *Client) QuoteTable(name string) string {
-	return parseTableName(name).in(c.Database()).String()
+	return sqltext.ParseTableName(name).In(c.Database()).String()
 }
 
 // Lacks reports whether the user is known to lack a grant, given as SQL such as "CREATE TABLE ON db.t".

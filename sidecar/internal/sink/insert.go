@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -55,8 +56,8 @@ func (r *Report) count(event string, increment int) {
 // Insert waits for a slot at one of the client's addresses and makes one attempt there. Any error is
 // an *Error.
 func (c *Client) Insert(ctx context.Context, address string, batch *frozen.Batch) (Report, error) {
-	name := parseTableName(batch.Target.Table)
-	fullName := name.in(c.Database()).String()
+	name := sqltext.ParseTableName(batch.Target.Table)
+	fullName := name.In(c.Database()).String()
 	release, err := insertSlots.acquire(ctx, address, fullName, c.dialer.config.MaxInserts)
 	if err != nil {
 		return Report{}, &Error{cause: err, Message: fmt.Sprintf("table %s: no insert slot came free at %s", batch.Target.Table, address)}
@@ -104,10 +105,10 @@ func (c *Client) reconsider(ctx context.Context, batch *frozen.Batch, failure *E
 	}
 }
 
-func insertStatement(name tableName, target frozen.Target) string {
+func insertStatement(name sqltext.TableName, target frozen.Target) string {
 	columns := ""
 	if len(target.Columns) > 0 {
-		columns = " (" + strings.Join(mapped(target.Columns, QuoteName), ",") + ")"
+		columns = " (" + strings.Join(mapped(target.Columns, sqltext.QuoteName), ",") + ")"
 	}
 	// TABLE keeps a table that is called FUNCTION from being read as the keyword.
 	return "INSERT INTO TABLE " + name.String() + columns + settingsClause(target.Settings) + " FORMAT " + string(target.Format)

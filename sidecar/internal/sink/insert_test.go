@@ -9,6 +9,7 @@ import (
 
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/testkit/chtest"
 )
 
@@ -63,11 +64,11 @@ func TestNamesAndSettingsStayText(t *testing.T) {
 		for typed, name := range map[string]string{
 			"FUNCTION": "FUNCTION", "it's `odd\\": "it's `odd\\", "`a.b`": "a.b", w.Name + ".c.d": "c.d", `"` + w.Name + `"."e f"`: "e f",
 		} {
-			w.Exec("CREATE TABLE " + QuoteName(name) + " (" + QuoteName(column) + " String) ENGINE MergeTree ORDER BY ()")
+			w.Exec("CREATE TABLE " + sqltext.QuoteName(name) + " (" + sqltext.QuoteName(column) + " String) ENGINE MergeTree ORDER BY ()")
 			batch := compactBatch(typed, []string{column}, `["x"]`)
 			batch.Target.Settings = map[string]string{"log_comment": "'&query=x\n", "async_insert": "1", "send_logs_level": "trace"}
 			mustInsert(t, client, batch)
-			equal(t, "rows of "+name, w.Count(QuoteName(name)), 1)
+			equal(t, "rows of "+name, w.Count(sqltext.QuoteName(name)), 1)
 			schema, err := client.Describe(t.Context(), typed)
 			if err != nil || schema.Columns[0].Name != column {
 				t.Errorf("Describe(%q) = %+v, %v", typed, schema, err)

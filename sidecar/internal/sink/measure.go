@@ -11,6 +11,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -72,8 +73,8 @@ func nativeSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
 			return nil, setupError("table %s has no column %q", schema.Name, name)
 		}
 		s.values[name] = fmt.Sprint("__value", i)
-		structure = append(structure, QuoteName(name)+" "+column.Type)
-		selected = append(selected, QuoteName(name)+" AS "+s.values[name])
+		structure = append(structure, sqltext.QuoteName(name)+" "+column.Type)
+		selected = append(selected, sqltext.QuoteName(name)+" AS "+s.values[name])
 	}
 	s.data.structure = strings.Join(structure, ", ")
 	s.query = "SELECT " + strings.Join(selected, ", ") + ", 0 AS __unread FROM " + sampleTable
@@ -129,11 +130,13 @@ func objectFields(names []string) (fields string, field func(name string) string
 	if folded := mapped(names, strings.ToLower); len(slices.Compact(slices.Sorted(slices.Values(folded)))) < len(names) {
 		fold = "toString"
 	}
-	lookup := func(key string) string { return "__values[indexOf(__keys, " + fold + "(" + quoteText(key) + "))]" }
+	lookup := func(key string) string {
+		return "__values[indexOf(__keys, " + fold + "(" + sqltext.QuoteText(key) + "))]"
+	}
 	fields = "arrayMap(f -> f.2, JSONExtractKeysAndValuesRaw(line) AS fields) AS __values, arrayMap(f -> " + fold + "(f.1), fields) AS __keys"
 	return fields, func(name string) string {
 		if nested, member, found := strings.Cut(name, "."); found {
-			return "concat(" + lookup(name) + ", JSONExtractRaw(" + lookup(nested) + ", " + quoteText(member) + "))"
+			return "concat(" + lookup(name) + ", JSONExtractRaw(" + lookup(nested) + ", " + sqltext.QuoteText(member) + "))"
 		}
 		return lookup(name)
 	}
@@ -142,7 +145,7 @@ func objectFields(names []string) (fields string, field func(name string) string
 // jsonValue reads a column's value from its JSON text, which is empty if the row omits it.
 func jsonValue(column table.Column, text string) string {
 	t := parseType(column.Type)
-	value := "JSONExtract(" + text + ", " + quoteText(t.plain(true)) + ")"
+	value := "JSONExtract(" + text + ", " + sqltext.QuoteText(t.plain(true)) + ")"
 	if strings.HasPrefix(t.name, "AggregateFunction(") || strings.HasPrefix(t.name, "QBit(") {
 		value = zeroOf(column.Type) // JSONExtract cannot read these
 	}
@@ -157,7 +160,7 @@ func jsonValue(column table.Column, text string) string {
 }
 
 func cast(value string, t dataType) string {
-	return "CAST(" + value + ", " + quoteText(t.plain(false)) + ")"
+	return "CAST(" + value + ", " + sqltext.QuoteText(t.plain(false)) + ")"
 }
 
 // sizeQuery builds each column that the insert would, and adds up their sizes.
@@ -171,11 +174,11 @@ func sizeQuery(schema *table.Schema, s *source) string {
 		corrections = append(corrections, strings.Repeat(", 8", strings.Count(t.plain(false), "FixedString(")))
 	}
 	// A column of fixed width need not be read unless an expression takes it.
-	inputs, _ := mentions(strings.Join(append(
+	inputs, _ := sqltext.Words(strings.Join(append(
 		mapped(schema.Columns, func(c table.Column) string { return c.DefaultExpression }),
 		mapped(schema.Computed, func(e table.Expression) string { return e.SQL })...), ", "))
 	for _, column := range schema.Columns {
-		t, name := parseType(column.Type), QuoteName(column.Name)
+		t, name := parseType(column.Type), sqltext.QuoteName(column.Name)
 		value := zeroOf(column.Type)
 		if !t.isFixedWidth() || slices.Contains(inputs, column.Name) {
 			value = cast(quoteMembers(s.valueOf(schema, column), schema.Columns), t)
@@ -203,7 +206,7 @@ func (s *source) valueOf(schema *table.Schema, column table.Column) string {
 	if nested, _, found := strings.Cut(column.Name, "."); found && strings.HasPrefix(column.Type, "Array(") {
 		for _, other := range schema.Columns {
 			if _, ok := s.values[other.Name]; ok && strings.HasPrefix(other.Name, nested+".") && strings.HasPrefix(other.Type, "Array(") {
-				return "arrayResize(" + zeroOf(column.Type) + ", length(" + QuoteName(other.Name) + "))"
+				return "arrayResize(" + zeroOf(column.Type) + ", length(" + sqltext.QuoteName(other.Name) + "))"
 			}
 		}
 	}
@@ -225,9 +228,9 @@ func dictionaryCorrection(d dictionary) string {
 
 // quoteMembers quotes the dotted names of columns in an expression, as only then do they find an alias.
 func quoteMembers(sql string, columns []table.Column) string {
-	return token.ReplaceAllStringFunc(sql, func(word string) string {
+	return sqltext.ReplaceWords(sql, func(word string) string {
 		if _, isColumn := findColumn(columns, word); isColumn && strings.Contains(word, ".") {
-			return QuoteName(word)
+			return sqltext.QuoteName(word)
 		}
 		return word
 	})

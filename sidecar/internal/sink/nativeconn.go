@@ -16,6 +16,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/sqltext"
 )
 
 const (
@@ -121,7 +122,7 @@ func (c *nativeConn) use(database string, r *request) error {
 		return nil
 	}
 	c.inDatabase = true
-	return c.run(&request{sql: "USE " + QuoteName(database)}, &reply{})
+	return c.run(&request{sql: "USE " + sqltext.QuoteName(database)}, &reply{})
 }
 
 func (c *nativeConn) run(r *request, answer *reply) error {

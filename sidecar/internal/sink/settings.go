@@ -11,6 +11,7 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/sqltext"
 )
 
 // A pin is a setting that goes with every insert.
@@ -157,7 +158,7 @@ func settingsClause(settings map[string]string) string {
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		pinned := slices.ContainsFunc(pins, func(p pin) bool { return p.name == name && p.harm != "" })
 		if !pinned && !slices.Contains(withoutEffect, name) && objection(name, settings[name]) == "" {
-			assignments = append(assignments, name+" = "+quoteText(settings[name]))
+			assignments = append(assignments, name+" = "+sqltext.QuoteText(settings[name]))
 		}
 	}
 	if assignments == nil {
@@ -172,7 +173,7 @@ func (c *Client) supported(ctx context.Context, address string, settings []proto
 	if len(settings) == 0 {
 		return nil, nil
 	}
-	names := mapped(settings, func(s proto.Setting) string { return quoteText(s.Key) })
+	names := mapped(settings, func(s proto.Setting) string { return sqltext.QuoteText(s.Key) })
 	sql := "SELECT name FROM system.settings WHERE name IN (" + strings.Join(names, ",") + ")"
 	known, err := c.answers.recall(address+sql, func() ([][]string, error) {
 		return c.queryAt(ctx, address, &request{sql: sql, noDatabase: true})

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"outrigger/sidecar/internal/sqltext"
 )
 
 // A dataType is a column's type, taken apart as far as it holds other types.
@@ -17,10 +19,10 @@ type dataType struct {
 
 func parseType(text string) dataType {
 	var t dataType
-	if label, rest, labelled := cut(text, " "); labelled {
+	if label, rest, labelled := sqltext.Cut(text, " "); labelled {
 		t.label, text = label, rest
 	}
-	switch head, arguments, _ := splitCall(text); head {
+	switch head, arguments := sqltext.Call(text); head {
 	case "Array", "Map", "Tuple", "Nullable", "LowCardinality":
 		if len(arguments) > 0 {
 			t.name, t.members = head, mapped(arguments, parseType)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strconv"
 	"time"
+
+	"outrigger/sidecar/internal/sqltext"
 )
 
 // A Witness is what a server can say about the time since an attempt whose outcome is unknown.
@@ -29,7 +31,7 @@ func (c *Client) Witness(ctx context.Context, address, cluster string) (Witness,
 	result := Witness{PartsWritten: -1, Complete: true}
 	events := "system.events"
 	if cluster != "" {
-		everywhere := "clusterAllReplicas(" + quoteText(cluster) + ", "
+		everywhere := "clusterAllReplicas(" + sqltext.QuoteText(cluster) + ", "
 		others, err := c.queryIfAllowed(ctx, address, uptime+everywhere+"system.one) SETTINGS skip_unavailable_shards = 0")
 		if isCut(ctx, err) {
 			return Witness{}, err

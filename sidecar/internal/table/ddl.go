@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/sqltext"
 )
 
 // dedupWindow is the number of parts whose tokens a new table remembers, as a replicated one does.
@@ -44,7 +45,7 @@ func since(version string, year, month int) bool {
 func (d definition) create(name string, ttl time.Duration) string {
 	var lines []string
 	for _, c := range d.columns {
-		line := quote(c.Column) + " " + c.typ
+		line := sqltext.QuoteName(c.Column) + " " + c.typ
 		if c.materialized != "" {
 			line += " MATERIALIZED " + c.materialized
 		}
@@ -83,13 +84,4 @@ func (d definition) ttl(age time.Duration) string {
 	}
 }
 
-func quoteTable(name string) string {
-	if database, table, ok := strings.Cut(name, "."); ok {
-		return quote(database) + "." + quote(table)
-	}
-	return quote(name)
-}
-
-func quote(name string) string {
-	return "`" + strings.NewReplacer(`\`, `\\`, "`", "\\`").Replace(name) + "`"
-}
+func quoteTable(name string) string { return sqltext.ParseTableName(name).String() }
