@@ -36,7 +36,11 @@ const (
 
 // A Type is a parsed column type.
 type Type struct {
-	Text  string
+	// Text is the type as it was given. Name is its family if it has Elements, such as Array, and
+	// otherwise the whole of the type that is stored.
+	Text, Name string
+	// Label is the name of a Tuple's element as SQL, or empty.
+	Label string
 	Class Class
 	// Width is the size of each value, or 0 if they differ.
 	Width int
@@ -59,19 +63,15 @@ type Member struct {
 // Parse reads a type as the server prints it.
 func Parse(text string) *Type {
 	name, args := sqltext.Call(text)
-	t := &Type{Text: text}
+	t := &Type{Text: text, Name: text}
 	switch name {
 	case "Array", "Map", "Nullable", "LowCardinality", "Tuple":
-		t.Class = map[string]Class{"Array": Array, "Map": Map, "Nullable": Nullable, "LowCardinality": LowCardinality, "Tuple": Tuple}[name]
-		for _, arg := range args {
-			if _, rest, labelled := sqltext.Cut(arg, " "); labelled {
-				arg = rest
-			}
-			t.Elements = append(t.Elements, Parse(arg))
+		if len(args) > 0 && (name != "Map" || len(args) == 2) {
+			t.Name, t.Class, t.Elements = name, containers[name], elements(args)
 		}
-		if len(args) == 0 || t.Class == Map && len(args) != 2 {
-			t.Class = Other
-		}
+	case "Nested":
+		t = Parse("Array(Tuple(" + strings.Join(args, ", ") + "))")
+		t.Text = text
 	case "SimpleAggregateFunction":
 		if len(args) == 2 {
 			t = Parse(args[1])
@@ -95,6 +95,21 @@ func Parse(text string) *Type {
 		t.Class, t.Width = scalar(name, args)
 	}
 	return t
+}
+
+var containers = map[string]Class{"Array": Array, "Map": Map, "Nullable": Nullable, "LowCardinality": LowCardinality, "Tuple": Tuple}
+
+func elements(args []string) []*Type {
+	types := make([]*Type, len(args))
+	for i, arg := range args {
+		label, text, labelled := sqltext.Cut(arg, " ")
+		if !labelled {
+			label, text = "", arg
+		}
+		types[i] = Parse(text)
+		types[i].Label = label
+	}
+	return types
 }
 
 func scalar(name string, args []string) (class Class, width int) {

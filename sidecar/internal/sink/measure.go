@@ -10,6 +10,7 @@ import (
 
 	"github.com/ClickHouse/ch-go/proto"
 
+	"outrigger/sidecar/internal/column"
 	"outrigger/sidecar/internal/frozen"
 	"outrigger/sidecar/internal/sqltext"
 	"outrigger/sidecar/internal/table"
@@ -68,12 +69,12 @@ func nativeSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
 	s := &source{data: externalTable{body: sample.Body}, values: map[string]string{}}
 	var structure, selected []string
 	for i, name := range sample.Target.Columns {
-		column, ok := findColumn(schema.Columns, name)
+		live, ok := findColumn(schema.Columns, name)
 		if !ok {
 			return nil, setupError("table %s has no column %q", schema.Name, name)
 		}
 		s.values[name] = fmt.Sprint("__value", i)
-		structure = append(structure, sqltext.QuoteName(name)+" "+column.Type)
+		structure = append(structure, sqltext.QuoteName(name)+" "+live.Type)
 		selected = append(selected, sqltext.QuoteName(name)+" AS "+s.values[name])
 	}
 	s.data.structure = strings.Join(structure, ", ")
@@ -101,9 +102,9 @@ func jsonSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
 
 	names := sample.Target.Columns
 	if len(names) == 0 {
-		for _, column := range schema.Columns {
-			if column.DefaultKind == "" || column.DefaultKind == "DEFAULT" {
-				names = append(names, column.Name)
+		for _, live := range schema.Columns {
+			if live.DefaultKind == "" || live.DefaultKind == "DEFAULT" {
+				names = append(names, live.Name)
 			}
 		}
 	}
@@ -116,8 +117,8 @@ func jsonSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
 	s.query = "SELECT " + fields + ", if(empty(__values), length(line) - 2, 0) AS __unread" +
 		" FROM (SELECT arrayJoin(splitByChar('\\n', text)) AS line FROM " + sampleTable + ") WHERE match(line, '\\\\S')"
 	for _, name := range names {
-		if column, ok := findColumn(schema.Columns, name); ok {
-			s.values[name] = jsonValue(column, field(name))
+		if live, ok := findColumn(schema.Columns, name); ok {
+			s.values[name] = jsonValue(live, field(name))
 		}
 	}
 	return s, err
@@ -143,74 +144,74 @@ func objectFields(names []string) (fields string, field func(name string) string
 }
 
 // jsonValue reads a column's value from its JSON text, which is empty if the row omits it.
-func jsonValue(column table.Column, text string) string {
-	t := parseType(column.Type)
-	value := "JSONExtract(" + text + ", " + sqltext.QuoteText(t.plain(true)) + ")"
-	if strings.HasPrefix(t.name, "AggregateFunction(") || strings.HasPrefix(t.name, "QBit(") {
-		value = zeroOf(column.Type) // JSONExtract cannot read these
+func jsonValue(live table.Column, text string) string {
+	t := column.Parse(live.Type)
+	value := "JSONExtract(" + text + ", " + sqltext.QuoteText(plainType(t, true)) + ")"
+	if strings.HasPrefix(t.Name, "AggregateFunction(") || strings.HasPrefix(t.Name, "QBit(") {
+		value = zeroOf(live.Type) // JSONExtract cannot read these
 	}
-	if column.DefaultExpression == "" {
+	if live.DefaultExpression == "" {
 		return value
 	}
 	omitted := text + " IN ('', 'null')"
-	if strings.HasPrefix(t.plain(false), "Nullable(") {
+	if strings.HasPrefix(plainType(t, false), "Nullable(") {
 		omitted = "empty(" + text + ")"
 	}
-	return "if(" + omitted + ", " + cast(column.DefaultExpression, t) + ", " + cast(value, t) + ")"
+	return "if(" + omitted + ", " + cast(live.DefaultExpression, t) + ", " + cast(value, t) + ")"
 }
 
-func cast(value string, t dataType) string {
-	return "CAST(" + value + ", " + sqltext.QuoteText(t.plain(false)) + ")"
+func cast(value string, t *column.Type) string {
+	return "CAST(" + value + ", " + sqltext.QuoteText(plainType(t, false)) + ")"
 }
 
 // sizeQuery builds each column that the insert would, and adds up their sizes.
 func sizeQuery(schema *table.Schema, s *source) string {
 	columns, counted := []string{"__unread"}, []string{"__unread"}
 	var corrections []string
-	count := func(value string, t dataType) {
+	count := func(value string, t *column.Type) {
 		counted = append(counted, "byteSize("+value+")")
-		corrections = append(corrections, mapped(t.dictionaries(value, 0), dictionaryCorrection)...)
+		corrections = append(corrections, mapped(dictionaries(t, value, 0), dictionaryCorrection)...)
 		// A column of FixedString keeps its width beside its values.
-		corrections = append(corrections, strings.Repeat(", 8", strings.Count(t.plain(false), "FixedString(")))
+		corrections = append(corrections, strings.Repeat(", 8", strings.Count(plainType(t, false), "FixedString(")))
 	}
 	// A column of fixed width need not be read unless an expression takes it.
 	inputs, _ := sqltext.Words(strings.Join(append(
 		mapped(schema.Columns, func(c table.Column) string { return c.DefaultExpression }),
 		mapped(schema.Computed, func(e table.Expression) string { return e.SQL })...), ", "))
-	for _, column := range schema.Columns {
-		t, name := parseType(column.Type), sqltext.QuoteName(column.Name)
-		value := zeroOf(column.Type)
-		if !t.isFixedWidth() || slices.Contains(inputs, column.Name) {
-			value = cast(quoteMembers(s.valueOf(schema, column), schema.Columns), t)
+	for _, live := range schema.Columns {
+		t, name := column.Parse(live.Type), sqltext.QuoteName(live.Name)
+		value := zeroOf(live.Type)
+		if !isFixedWidth(t) || slices.Contains(inputs, live.Name) {
+			value = cast(quoteMembers(s.valueOf(schema, live), schema.Columns), t)
 		}
 		columns = append(columns, value+" AS "+name)
-		if column.DefaultKind != "ALIAS" && column.DefaultKind != "EPHEMERAL" {
+		if live.DefaultKind != "ALIAS" && live.DefaultKind != "EPHEMERAL" {
 			count(name, t)
 		}
 	}
 	for _, expression := range schema.Computed {
-		count(expression.SQL, parseType(expression.Type))
+		count(expression.SQL, column.Parse(expression.Type))
 	}
 	return "SELECT toString(arraySum([sum(arraySum(CAST([" + strings.Join(counted, ", ") + "], 'Array(Int64)')))" +
 		strings.Join(corrections, "") + "])) FROM (SELECT " + strings.Join(columns, ", ") + " FROM (" + s.query + "))"
 }
 
-func (s *source) valueOf(schema *table.Schema, column table.Column) string {
-	if value, ok := s.values[column.Name]; ok {
+func (s *source) valueOf(schema *table.Schema, live table.Column) string {
+	if value, ok := s.values[live.Name]; ok {
 		return value
 	}
-	if column.DefaultExpression != "" {
-		return column.DefaultExpression
+	if live.DefaultExpression != "" {
+		return live.DefaultExpression
 	}
 	// An omitted member of a Nested is as long as the others.
-	if nested, _, found := strings.Cut(column.Name, "."); found && strings.HasPrefix(column.Type, "Array(") {
+	if nested, _, found := strings.Cut(live.Name, "."); found && strings.HasPrefix(live.Type, "Array(") {
 		for _, other := range schema.Columns {
 			if _, ok := s.values[other.Name]; ok && strings.HasPrefix(other.Name, nested+".") && strings.HasPrefix(other.Type, "Array(") {
-				return "arrayResize(" + zeroOf(column.Type) + ", length(" + sqltext.QuoteName(other.Name) + "))"
+				return "arrayResize(" + zeroOf(live.Type) + ", length(" + sqltext.QuoteName(other.Name) + "))"
 			}
 		}
 	}
-	return zeroOf(column.Type)
+	return zeroOf(live.Type)
 }
 
 // dictionaryCorrection is a further term of the sum. It takes away the values that byteSize has
@@ -218,12 +219,12 @@ func (s *source) valueOf(schema *table.Schema, column table.Column) string {
 // holds the type's default, and holds it twice if it can be null.
 func dictionaryCorrection(d dictionary) string {
 	values, base, nulls := "arrayFlatten(["+d.values+"])", d.of, 0
-	if base.name == "Nullable" {
-		base, nulls = base.members[0], 1
+	if base.Class == column.Nullable {
+		base, nulls = base.Elements[0], 1
 	}
-	distinct := "arrayDistinct(arrayPushBack(groupUniqArrayArray(" + values + "), " + zeroOf(base.name) + "))"
+	distinct := "arrayDistinct(arrayPushBack(groupUniqArrayArray(" + values + "), " + zeroOf(base.Name) + "))"
 	return fmt.Sprintf(", toInt64(sum(length(%[1]s)) * multiIf(length(%[2]s) + %[3]d < 256, 1, length(%[2]s) + %[3]d < 65536, 2, 4)"+
-		" + byteSize(%[2]s) - 8 + %[3]d * byteSize(%[4]s) - sum(byteSize(%[1]s) - 8))", values, distinct, nulls, zeroOf(base.name))
+		" + byteSize(%[2]s) - 8 + %[3]d * byteSize(%[4]s) - sum(byteSize(%[1]s) - 8))", values, distinct, nulls, zeroOf(base.Name))
 }
 
 // quoteMembers quotes the dotted names of columns in an expression, as only then do they find an alias.

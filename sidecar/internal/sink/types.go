@@ -2,84 +2,49 @@ package sink
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
-	"outrigger/sidecar/internal/sqltext"
+	"outrigger/sidecar/internal/column"
 )
 
-// A dataType is a column's type, taken apart as far as it holds other types.
-type dataType struct {
-	// name is the whole type if it has no members.
-	name    string
-	members []dataType
-	// label is the name of a tuple's member as SQL, or empty.
-	label string
+func isFixedWidth(t *column.Type) bool {
+	if t.Class == column.Nullable {
+		t = t.Elements[0]
+	}
+	return t.Width > 0 || strings.HasPrefix(t.Name, "QBit(")
 }
 
-func parseType(text string) dataType {
-	var t dataType
-	if label, rest, labelled := sqltext.Cut(text, " "); labelled {
-		t.label, text = label, rest
-	}
-	switch head, arguments := sqltext.Call(text); head {
-	case "Array", "Map", "Tuple", "Nullable", "LowCardinality":
-		if len(arguments) > 0 {
-			t.name, t.members = head, mapped(arguments, parseType)
-			return t
-		}
-	case "Nested":
-		t.name, t.members = "Array", []dataType{{name: "Tuple", members: mapped(arguments, parseType)}}
-		return t
-	case "SimpleAggregateFunction":
-		stored := parseType(arguments[len(arguments)-1])
-		stored.label = t.label
-		return stored
-	}
-	t.name = text
-	return t
-}
-
-var fixedWidth = regexp.MustCompile(`^(U?Int\d|B?Float|Decimal|Bool|Date|Time|UUID|IPv|Enum|FixedString|QBit)`)
-
-func (t dataType) isFixedWidth() bool {
-	if t.name == "Nullable" {
-		t = t.members[0]
-	}
-	return fixedWidth.MatchString(t.name)
-}
-
-// plain spells the type without LowCardinality. With forJSON, types that JSONExtract lacks give way to
+// plainType spells a type without LowCardinality. With forJSON, types that JSONExtract lacks give way to
 // ones that can be cast to them.
-func (t dataType) plain(forJSON bool) string {
-	if forJSON && t.name == "BFloat16" {
+func plainType(t *column.Type, forJSON bool) string {
+	if forJSON && t.Name == "BFloat16" {
 		return "Float32"
 	}
-	if t.members == nil {
-		return t.name
+	if t.Elements == nil {
+		return t.Name
 	}
-	members := mapped(t.members, func(m dataType) string { return strings.TrimSpace(m.label + " " + m.plain(forJSON)) })
-	if t.name == "LowCardinality" {
-		return members[0]
+	elements := mapped(t.Elements, func(e *column.Type) string { return strings.TrimSpace(e.Label + " " + plainType(e, forJSON)) })
+	if t.Class == column.LowCardinality {
+		return elements[0]
 	}
-	if t.name == "Map" && forJSON {
-		members[0] = "String"
+	if t.Class == column.Map && forJSON {
+		elements[0] = "String"
 	}
-	return t.name + "(" + strings.Join(members, ", ") + ")"
+	return t.Name + "(" + strings.Join(elements, ", ") + ")"
 }
 
 // A dictionary is a LowCardinality within a column: the SQL that gives its values in one row, alone
 // or in nested arrays, and their type.
 type dictionary struct {
 	values string
-	of     dataType
+	of     *column.Type
 }
 
-// dictionaries finds each LowCardinality within a value of this type.
-func (t dataType) dictionaries(value string, depth int) (found []dictionary) {
-	within := func(array string, element dataType) {
+// dictionaries finds each LowCardinality within a value of a type.
+func dictionaries(t *column.Type, value string, depth int) (found []dictionary) {
+	within := func(array string, element *column.Type) {
 		variable := fmt.Sprint("__element", depth)
-		for _, d := range element.dictionaries(variable, depth+1) {
+		for _, d := range dictionaries(element, variable, depth+1) {
 			if d.values == variable {
 				d.values = array
 			} else {
@@ -88,17 +53,17 @@ func (t dataType) dictionaries(value string, depth int) (found []dictionary) {
 			found = append(found, d)
 		}
 	}
-	switch t.name {
-	case "LowCardinality":
-		return []dictionary{{value, t.members[0]}}
-	case "Array":
-		within(value, t.members[0])
-	case "Map":
-		within("mapKeys("+value+")", t.members[0])
-		within("mapValues("+value+")", t.members[1])
-	case "Tuple":
-		for i, member := range t.members {
-			found = append(found, member.dictionaries(fmt.Sprintf("tupleElement(%s, %d)", value, i+1), depth)...)
+	switch t.Class {
+	case column.LowCardinality:
+		return []dictionary{{value, t.Elements[0]}}
+	case column.Array:
+		within(value, t.Elements[0])
+	case column.Map:
+		within("mapKeys("+value+")", t.Elements[0])
+		within("mapValues("+value+")", t.Elements[1])
+	case column.Tuple:
+		for i, element := range t.Elements {
+			found = append(found, dictionaries(element, fmt.Sprintf("tupleElement(%s, %d)", value, i+1), depth)...)
 		}
 	}
 	return found
