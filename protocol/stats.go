@@ -1,5 +1,13 @@
 package protocol
 
+// Names that Stats and the metrics give to what has none of its own.
+const (
+	// DefaultTenant takes the calls that name no tenant.
+	DefaultTenant = "default"
+	// OtherLabel stands for every name past a bound. No table, call or code is called that.
+	OtherLabel = "(other)"
+)
+
 // Stats is the sidecar's state. Counters run from its start.
 type Stats struct {
 	Release     string `msgpack:"release"`

@@ -145,7 +145,7 @@ func (v view) tableLines(width, room int) []string {
 }
 
 func tableName(t protocol.TableStats) string {
-	if t.Tenant == "default" {
+	if t.Tenant == protocol.DefaultTenant {
 		return printable(t.Table)
 	}
 	return printable(t.Tenant + "/" + t.Table)

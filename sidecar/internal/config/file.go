@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"outrigger/protocol"
 )
 
 const (
@@ -118,7 +120,7 @@ func readNamed(path string, node *yaml.Node, scope Scope) ([]*section, error) {
 		switch {
 		case name == "":
 			return nil, errorAt(pair.key, "a name cannot be empty")
-		case name == "default" && scope != TableScope:
+		case name == protocol.DefaultTenant && scope != TableScope:
 			return nil, errorAt(pair.key, "the default tenant is set at the top level; give this one another name")
 		}
 		if sections[i], err = readSection(path, pair.value, scope); err != nil {

@@ -50,7 +50,7 @@ func checkTenant(ctx context.Context, r *report, name string, tenant config.Tena
 	others := slices.Collect(maps.Keys(tenant.Tables))
 	if running != nil {
 		for _, used := range running.Tables {
-			if used.Tenant == cmp.Or(name, "default") && used.Table != "(other)" {
+			if used.Tenant == cmp.Or(name, protocol.DefaultTenant) && used.Table != protocol.OtherLabel {
 				others = append(others, used.Table)
 			}
 		}
@@ -106,7 +106,7 @@ func connectionFix(err error) fix {
 	switch {
 	case sink.IsBadLogin(err):
 		return advise("correct the user and password in the URL or in --password-file, and check that the user may connect from this host.")
-	case strings.Contains(err.Error(), "TLS failed"):
+	case sink.IsTLSRefusal(err):
 		return advise("name a private CA with --ca-file and a client certificate with --cert-file and --key-file, and check that the port uses TLS.")
 	case failure != nil && failure.Class == sink.Setup:
 		return advise("correct the URL or the file that is named above.")

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -88,21 +87,22 @@ func checkStateDir(r *report, cfg config.Config, running bool) {
 
 func checkLimits(r *report, cfg config.Config, running *protocol.Stats) {
 	sizing := limits.Choose(cfg.Threads, cfg.MemoryBytes)
-	threads, budget, why := sizing.Threads, int64(sizing.MemoryBytes), sizing.Reason
-	if running != nil && (running.Threads != threads || running.MemoryBudgetBytes != budget) {
-		threads, budget, why = running.Threads, running.MemoryBudgetBytes, "as the running sidecar has them"
+	if running != nil && (running.Threads != sizing.Threads || running.MemoryBudgetBytes != int64(sizing.MemoryBytes)) {
+		sizing.Threads, sizing.MemoryBytes = running.Threads, int(running.MemoryBudgetBytes)
+		// The limit that was found is ours, and the sidecar may run under another.
+		sizing.AboveLimit, sizing.Reason = false, "as the running sidecar has them"
 	}
 	switch {
-	case threads == 0:
+	case sizing.Threads == 0:
 		r.warn(advise("unset OUTRIGGER_THREADS, or set it above 0."), "The sidecar is switched off, so new work stays in the hosts.")
 	case sizing.DecodeInline:
 		r.warn(advise("give the pod or machine a second CPU."), "There is one CPU, so decode stays in the host.")
 	default:
-		r.pass("Threads: %d. Memory: %s (%s).", threads, size(budget), why)
+		r.pass("Threads: %d. Memory: %s (%s).", sizing.Threads, size(sizing.MemoryBytes), sizing.Reason)
 	}
-	if strings.Contains(why, "above the container's limit") {
+	if sizing.AboveLimit {
 		r.fail(advise("lower or unset --memory, or raise the container's limit."),
-			"The memory budget of %s is above the container's limit, so the sidecar can be killed under load.", size(budget))
+			"The memory budget of %s is above the container's limit, so the sidecar can be killed under load.", size(sizing.MemoryBytes))
 	}
 	if running != nil && running.Errors[string(protocol.Busy)] > 0 {
 		r.warn(advise("if ClickHouse was not down or slow, raise --memory; `outrigger top` shows the load."),

@@ -121,7 +121,7 @@ func (d *destination) tableFix(name string, err error) fix {
 		return advise("create the table, or correct its name or the URL's database.")
 	case sink.IsDenied(err):
 		return advise("run:", d.grant("INSERT ON "+d.client.QuoteTable(name)))
-	case strings.Contains(err.Error(), "Too many parts"):
+	case sink.IsTooManyParts(err):
 		return advise("let merges catch up, and look for other writers that send small inserts, or a partition key that is too fine.")
 	case failure != nil && failure.Cause == sink.Setup:
 		return advise("mend what the server names. The user's profile must not be read-only, nor constrain the settings that go with each insert.")
@@ -141,11 +141,9 @@ func (d *destination) checkColumns(m table.Mapping, schema *table.Schema) {
 	if builtin := m.Schema(); builtin != nil {
 		remedy = advise("give the column the type that `outrigger schema` prints.")
 		for _, pair := range m.Columns {
-			named := func(c table.Column) bool { return c.Name == pair.Column || c.Name == pair.Formerly }
-			wanted := pair.Addition == "" || strings.Contains(err.Error(), pair.Column)
-			if at := slices.IndexFunc(builtin.Columns, named); at >= 0 && wanted && !slices.ContainsFunc(schema.Columns, named) {
+			if wanted := builtin.Column(pair.Column); wanted != nil && m.Misses(pair, schema) {
 				remedy = advise("run:", append(remedy.commands, fmt.Sprintf("ALTER TABLE %s\n  ADD COLUMN %s %s;",
-					d.client.QuoteTable(m.Table), sqltext.QuoteName(pair.Column), builtin.Columns[at].Type))...)
+					d.client.QuoteTable(m.Table), sqltext.QuoteName(pair.Column), wanted.Type))...)
 			}
 		}
 	}

@@ -24,6 +24,8 @@ type Sizing struct {
 	// DecodeInline means that the sidecar shares its only CPU with the host.
 	DecodeInline bool
 	MemoryBytes  int
+	// AboveLimit means that the user set more memory than the container may have.
+	AboveLimit bool
 	// Reason says why, for the log.
 	Reason string
 }
@@ -52,6 +54,7 @@ func (m machine) choose(threads *int, memoryBytes int) Sizing {
 	sizing.Threads, forThreads = m.threads(threads)
 	sizing.MemoryBytes, forMemory = m.memory(memoryBytes)
 	sizing.DecodeInline = threads == nil && m.cpus == 1
+	sizing.AboveLimit = m.isAboveLimit(memoryBytes)
 	sizing.Reason = fmt.Sprintf("threads: %s; memory: %s", forThreads, forMemory)
 	return sizing
 }
@@ -70,15 +73,20 @@ func (m machine) threads(explicit *int) (int, string) {
 	return min(m.cpus-1, maxSharedThreads), fmt.Sprintf("no quota, and %d CPUs shared with the host", m.cpus)
 }
 
+func (m machine) isLimited() bool {
+	return m.memoryBytes > 0 && (m.physicalBytes == 0 || m.memoryBytes <= m.physicalBytes)
+}
+
+func (m machine) isAboveLimit(bytes int) bool { return m.isLimited() && float64(bytes) > m.memoryBytes }
+
 func (m machine) memory(explicit int) (int, string) {
-	limited := m.memoryBytes > 0 && (m.physicalBytes == 0 || m.memoryBytes <= m.physicalBytes)
 	limit := humanize.IBytes(uint64(m.memoryBytes))
 	switch {
-	case explicit > 0 && limited && float64(explicit) > m.memoryBytes:
+	case m.isAboveLimit(explicit):
 		return explicit, "as set, though above the container's limit of " + limit
 	case explicit > 0:
 		return explicit, "as set"
-	case limited:
+	case m.isLimited():
 		return int(m.memoryBytes) / 4 * 3, "three quarters of the container's limit of " + limit
 	}
 	return defaultMemoryBytes, "the default, as the container has no limit"

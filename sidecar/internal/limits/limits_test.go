@@ -88,7 +88,7 @@ func TestMemory(t *testing.T) {
 		{1 << 30, 2 << 30, 2 << 30, "above the container's limit"},
 	} {
 		got := machine{cpus: 2, physicalBytes: 16 << 30, cgroupLimits: cgroupLimits{memoryBytes: c.limit}}.choose(nil, c.explicit)
-		if got.MemoryBytes != c.want || !strings.Contains(got.Reason, c.reason) {
+		if got.MemoryBytes != c.want || !strings.Contains(got.Reason, c.reason) || got.AboveLimit != (c.explicit > 1<<30) {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

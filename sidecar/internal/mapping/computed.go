@@ -105,7 +105,7 @@ func (c *compiler) countCopy(sql string, typ *column.Type) bool {
 	side := slices.Index([]string{"mapKeys", "mapValues"}, function)
 	name := sqltext.Name(args[0])
 	t := c.filled[name]
-	if live := c.find(name); t == nil && live != nil && live.DefaultExpression == "" && (side >= 0 || keepsLength(function)) {
+	if live := c.schema.Column(name); t == nil && live != nil && live.DefaultExpression == "" && (side >= 0 || keepsLength(function)) {
 		c.layout.CountRow(8, 0)
 		return true
 	}

@@ -78,7 +78,7 @@ func (c *compiler) compilePartition(sql string) {
 	}
 	if t := c.filled[sqltext.Name(name)]; t != nil && args == nil {
 		c.addBarePart(t)
-	} else if live := c.find(sqltext.Name(name)); live != nil && args == nil && !sqltext.Mentions(live.DefaultExpression, live.Name) {
+	} else if live := c.schema.Column(sqltext.Name(name)); live != nil && args == nil && !sqltext.Mentions(live.DefaultExpression, live.Name) {
 		if column.Parse(live.Type).Class != column.DateTime {
 			c.compilePartition(live.DefaultExpression)
 		}
@@ -104,7 +104,7 @@ func (c *compiler) timeBehind(sql string) (t *target, zone string) {
 		}
 		return t, zone
 	}
-	live := c.find(sqltext.Name(name))
+	live := c.schema.Column(sqltext.Name(name))
 	if live == nil || args != nil {
 		return nil, ""
 	}

@@ -88,25 +88,16 @@ func compileTable(p *Plan, t Table) (*tablePlan, error) {
 
 func misfit(format string, args ...any) { scratch.Abort(fmt.Errorf(format, args...)) }
 
-func (c *compiler) find(name string) *table.Column {
-	if i := slices.IndexFunc(c.schema.Columns, func(live table.Column) bool { return live.Name == name }); i >= 0 {
-		return &c.schema.Columns[i]
-	}
-	return nil
-}
-
 // findFor returns the column of a pair, or nil if the table is from before it was added.
 func (c *compiler) findFor(pair table.Pair) *table.Column {
-	live := cmp.Or(c.find(pair.Column), c.find(pair.Formerly))
+	live := cmp.Or(c.schema.Column(pair.Column), c.schema.Column(pair.Formerly))
 	computed := live != nil && (live.DefaultKind == "MATERIALIZED" || live.DefaultKind == "ALIAS")
 	switch {
 	case computed && pair.Addition != "":
 		return nil
 	case computed:
 		misfit("column %s is %s, so it cannot be written", live.Name, live.DefaultKind)
-	case live == nil && (pair.Addition == "" || slices.ContainsFunc(c.mapping.Columns, func(other table.Pair) bool {
-		return other.Addition == pair.Addition && c.find(other.Column) != nil
-	})):
+	case c.mapping.Misses(pair, c.schema):
 		misfit("column %s is missing", pair.Column)
 	}
 	return live

@@ -12,8 +12,7 @@ import (
 	"outrigger/protocol"
 )
 
-// other stands for every label value past a bound. No table, call or code is called that.
-const other = "(other)"
+const other = protocol.OtherLabel
 
 const (
 	maxSkipReasons = 32

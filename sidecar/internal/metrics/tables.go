@@ -82,7 +82,7 @@ func (r *Recorder) BatchFailed(tenant, table string, code protocol.Code) {
 
 // table returns the counts of a table. The caller holds mu.
 func (r *Recorder) table(tenant, table string) *tableCounts {
-	id, now := tableID{label(cmp.Or(tenant, "default")), label(table)}, time.Now()
+	id, now := tableID{label(cmp.Or(tenant, protocol.DefaultTenant)), label(table)}, time.Now()
 	if r.tables[id] == nil && len(r.tables) >= maxTables {
 		maps.DeleteFunc(r.tables, func(_ tableID, counts *tableCounts) bool { return now.Sub(counts.used) > forgetAfter })
 		if len(r.tables) >= maxTables {

@@ -26,14 +26,7 @@ func (d *definition) isReplicated() bool {
 	return strings.HasPrefix(d.engine, "Replicated") || strings.HasPrefix(d.engine, "Shared")
 }
 
-func (d *definition) column(name string) (table.Column, bool) { return findColumn(d.columns, name) }
-
-func findColumn(columns []table.Column, name string) (table.Column, bool) {
-	if at := slices.IndexFunc(columns, func(c table.Column) bool { return c.Name == name }); at >= 0 {
-		return columns[at], true
-	}
-	return table.Column{}, false
-}
+func (d *definition) column(name string) *table.Column { return table.FindColumn(d.columns, name) }
 
 // engineArguments returns at least count arguments of the engine, empty where it has fewer.
 func (d *definition) engineArguments(count int) []string {
@@ -152,10 +145,10 @@ func (d *definition) computed() []string {
 	var expressions []string
 	for _, key := range keys {
 		key = strings.TrimSuffix(key, " DESC")
-		if column, ok := d.column(sqltext.Unquote(key)); ok && column.DefaultKind == "ALIAS" {
+		if column := d.column(sqltext.Unquote(key)); column != nil && column.DefaultKind == "ALIAS" {
 			key = column.DefaultExpression
 		}
-		if _, stored := d.column(sqltext.Unquote(key)); !stored && !slices.Contains(expressions, key) {
+		if d.column(sqltext.Unquote(key)) == nil && !slices.Contains(expressions, key) {
 			expressions = append(expressions, key)
 		}
 	}
@@ -195,7 +188,7 @@ func (d *definition) isVolatile(sql string) bool {
 			return true
 		}
 		for _, name := range names {
-			if column, ok := d.column(name); ok && !seen[name] {
+			if column := d.column(name); column != nil && !seen[name] {
 				seen[name] = true
 				pending = append(pending, column.DefaultExpression)
 			}

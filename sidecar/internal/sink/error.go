@@ -79,6 +79,12 @@ func IsBadLogin(err error) bool {
 	return ok && loginCodes[e.Code]
 }
 
+// IsTooManyParts reports whether err says that the table's merges are behind.
+func IsTooManyParts(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Code == codeTooManyParts && e.Cause == Transient
+}
+
 func hasCode(err error, code int) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Code == code && e.Class == Setup && !e.ShardFault
@@ -105,7 +111,7 @@ func classify(ctx context.Context, err error, address string, r *request, delive
 	result := Error{MaybeWritten: true, Message: err.Error(), cause: err}
 	if known, ok := errors.AsType[*Error](err); ok {
 		result = *known
-	} else if isTLSRefusal(err) {
+	} else if IsTLSRefusal(err) {
 		result.Class, result.Cause, result.Message = Setup, Setup, "TLS failed: "+strings.TrimPrefix(err.Error(), "read: ")
 	} else if errors.Is(ctx.Err(), context.Canceled) {
 		result.Message, result.cause = "the attempt was given up", ctx.Err()
@@ -121,7 +127,8 @@ func classify(ctx context.Context, err error, address string, r *request, delive
 	return &result
 }
 
-func isTLSRefusal(err error) bool {
+// IsTLSRefusal reports whether err says that a certificate was refused, or that the port has no TLS.
+func IsTLSRefusal(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	network, ok := errors.AsType[*net.OpError](err)

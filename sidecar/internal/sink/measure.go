@@ -69,8 +69,8 @@ func nativeSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
 	s := &source{data: externalTable{body: sample.Body}, values: map[string]string{}}
 	var structure, selected []string
 	for i, name := range sample.Target.Columns {
-		live, ok := findColumn(schema.Columns, name)
-		if !ok {
+		live := schema.Column(name)
+		if live == nil {
 			return nil, setupError("table %s has no column %q", schema.Name, name)
 		}
 		s.values[name] = fmt.Sprint("__value", i)
@@ -117,7 +117,7 @@ func jsonSource(schema *table.Schema, sample *frozen.Batch) (*source, error) {
 	s.query = "SELECT " + fields + ", if(empty(__values), length(line) - 2, 0) AS __unread" +
 		" FROM (SELECT arrayJoin(splitByChar('\\n', text)) AS line FROM " + sampleTable + ") WHERE match(line, '\\\\S')"
 	for _, name := range names {
-		if live, ok := findColumn(schema.Columns, name); ok {
+		if live := schema.Column(name); live != nil {
 			s.values[name] = jsonValue(live, field(name))
 		}
 	}
@@ -144,7 +144,7 @@ func objectFields(names []string) (fields string, field func(name string) string
 }
 
 // jsonValue reads a column's value from its JSON text, which is empty if the row omits it.
-func jsonValue(live table.Column, text string) string {
+func jsonValue(live *table.Column, text string) string {
 	t := column.Parse(live.Type)
 	value := "JSONExtract(" + text + ", " + sqltext.QuoteText(plainType(t, true)) + ")"
 	if strings.HasPrefix(t.Name, "AggregateFunction(") || strings.HasPrefix(t.Name, "QBit(") {
@@ -230,7 +230,7 @@ func dictionaryCorrection(d dictionary) string {
 // quoteMembers quotes the dotted names of columns in an expression, as only then do they find an alias.
 func quoteMembers(sql string, columns []table.Column) string {
 	return sqltext.ReplaceWords(sql, func(word string) string {
-		if _, isColumn := findColumn(columns, word); isColumn && strings.Contains(word, ".") {
+		if table.FindColumn(columns, word) != nil && strings.Contains(word, ".") {
 			return sqltext.QuoteName(word)
 		}
 		return word

@@ -42,6 +42,16 @@ func (m Mapping) Takes(metricType string) bool {
 	return len(m.Types) == 0 || slices.Contains(m.Types, metricType)
 }
 
+// Misses reports whether a table lacks a pair's column, and may not.
+func (m Mapping) Misses(pair Pair, schema *Schema) bool {
+	if schema.Column(pair.Column) != nil || schema.Column(pair.Formerly) != nil {
+		return false
+	}
+	return pair.Addition == "" || slices.ContainsFunc(m.Columns, func(other Pair) bool {
+		return other.Addition == pair.Addition && schema.Column(other.Column) != nil
+	})
+}
+
 // Replaces reports whether m takes the items of a built-in mapping.
 func (m Mapping) Replaces(builtin Mapping) bool {
 	return m.Signal == builtin.Signal && (len(builtin.Types) == 0 || m.Takes(builtin.Types[0]))

@@ -1,6 +1,8 @@
 // Package table describes tables as data: what a server has, and what fills each column.
 package table
 
+import "slices"
+
 // A Schema is a table as the server has it now. For a Distributed table, all but Name, Columns and
 // Cluster describe the local table behind it, as far as the server shows it.
 type Schema struct {
@@ -30,6 +32,17 @@ type Schema struct {
 	Cluster string
 	// RandomSharding means that a repeated insert can reach other shards than the first.
 	RandomSharding bool
+}
+
+// Column returns the column of that name, or nil.
+func (s *Schema) Column(name string) *Column { return FindColumn(s.Columns, name) }
+
+// FindColumn returns the column of that name, or nil.
+func FindColumn(columns []Column, name string) *Column {
+	if at := slices.IndexFunc(columns, func(c Column) bool { return c.Name == name }); at >= 0 {
+		return &columns[at]
+	}
+	return nil
 }
 
 // A Column is one column of a Schema. Each member of a Nested is a column with a dotted name.
