@@ -12,7 +12,8 @@ import (
 	"github.com/klauspost/compress/zlib"
 )
 
-var gzipMagic = []byte{0x1F, 0x8B}
+// GzipMagic starts a gzip member.
+var GzipMagic = []byte{0x1F, 0x8B}
 
 // maxDeflateRatio is what matches of 258 bytes, at 2 bits each, come to.
 const maxDeflateRatio = 1032
@@ -65,7 +66,7 @@ func (o *output) gunzip(body []byte) error {
 		if err := o.readAll(&in.gzip, guess); err != nil {
 			return err
 		}
-		if rest = rest[len(rest)-in.source.Len():]; !bytes.HasPrefix(rest, gzipMagic) {
+		if rest = rest[len(rest)-in.source.Len():]; !bytes.HasPrefix(rest, GzipMagic) {
 			return checkRest(rest)
 		}
 	}

@@ -99,11 +99,11 @@ func detect(body []byte, label encoding) encoding {
 	switch {
 	case len(body) == 0:
 		return plain
-	case bytes.HasPrefix(body, gzipMagic):
+	case bytes.HasPrefix(body, GzipMagic):
 		return encodingGzip
-	case bytes.HasPrefix(body, zstdMagic):
+	case bytes.HasPrefix(body, ZstdMagic):
 		return encodingZstd
-	case bytes.HasPrefix(body, snappyMagic):
+	case bytes.HasPrefix(body, SnappyMagic):
 		return encodingSnappy
 	case label != encodingSnappy && body[0] == 'x' && isZlib(body): // 'x' is also the length of a snappy block
 		return encodingDeflate

@@ -144,7 +144,7 @@ func TestBombsStayWithinTheLimit(t *testing.T) {
 
 func TestZstdWindowCostsNothing(t *testing.T) {
 	const gibibyteWindow = 20 << 3
-	body := append(slices.Clone(zstdMagic), 0, gibibyteWindow, 2<<3|1, 0, 0, '{', '}')
+	body := append(slices.Clone(ZstdMagic), 0, gibibyteWindow, 2<<3|1, 0, 0, '{', '}')
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	wantBody(t, body, "zstd", roomy, []byte("{}"))

@@ -8,7 +8,8 @@ import (
 	"github.com/klauspost/compress/snappy"
 )
 
-var snappyMagic = []byte("\xff\x06\x00\x00sNaPpY")
+// SnappyMagic starts framed snappy.
+var SnappyMagic = []byte("\xff\x06\x00\x00sNaPpY")
 
 // maxSnappyRatio is what copies of 64 bytes, at 3 bytes each, come to.
 const maxSnappyRatio = 22
@@ -16,7 +17,7 @@ const maxSnappyRatio = 22
 var snappyReaders = sync.Pool{New: func() any { return snappy.NewReader(nil) }}
 
 func (o *output) unsnappy(body []byte) error {
-	if bytes.HasPrefix(body, snappyMagic) {
+	if bytes.HasPrefix(body, SnappyMagic) {
 		reader := snappyReaders.Get().(*snappy.Reader)
 		defer snappyReaders.Put(reader)
 		defer reader.Reset(nil)

@@ -8,7 +8,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-var zstdMagic = []byte{0x28, 0xB5, 0x2F, 0xFD}
+// ZstdMagic starts a zstd frame.
+var ZstdMagic = []byte{0x28, 0xB5, 0x2F, 0xFD}
 
 // zstdScratchBytes is about what a decoder holds for one block's literals and sequences.
 const zstdScratchBytes = 512 << 10

@@ -48,17 +48,17 @@ func Open(file io.Reader, options Options) (io.ReadCloser, error) {
 }
 
 func decompress(file *bufio.Reader, options Options) (io.ReadCloser, error) {
-	magic, _ := file.Peek(10) // a failed read fails again below
+	magic, _ := file.Peek(len(inflate.SnappyMagic)) // a failed read fails again below
 	switch {
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+	case bytes.HasPrefix(magic, inflate.GzipMagic):
 		return gzip.NewReader(file)
-	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
+	case bytes.HasPrefix(magic, inflate.ZstdMagic):
 		decoder, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
 		if err != nil {
 			return nil, err
 		}
 		return decoder.IOReadCloser(), nil
-	case bytes.Equal(magic, []byte("\xff\x06\x00\x00sNaPpY")):
+	case bytes.Equal(magic, inflate.SnappyMagic):
 		return io.NopCloser(snappy.NewReader(file)), nil
 	}
 	// The other encodings are those of one HTTP body.
