@@ -18,13 +18,14 @@ type call struct {
 	pending *Pending
 	// firstRow counts the rows of earlier pieces.
 	firstRow    int
+	isLast      bool
 	mayFallBack bool
 	isProbe     bool
 
 	sequence uint64
 	deadline time.Time
 	timer    *time.Timer
-	// firstSent is zero if no sidecar has seen the call.
+	// firstSent is zero if no sidecar can have taken the call.
 	firstSent time.Time
 	// resent means that an earlier connection ended without a verdict on it.
 	resent bool
@@ -97,7 +98,7 @@ func (c *Client) nextID() uint32 {
 
 // mayDivert reports whether the call has a fallback and no sidecar can have taken its key.
 func (c *Client) mayDivert(call *call) bool {
-	return call.mayFallBack && call.firstSent.IsZero() && !c.taken.has(call.header.Key)
+	return call.mayFallBack && call.firstSent.IsZero() && !c.taken.has(call.pending.name)
 }
 
 func (c *Client) divert(call *call, why *Error) {

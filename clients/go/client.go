@@ -135,11 +135,16 @@ func (c *Client) ask(ctx context.Context, what protocol.Type) (*call, error) {
 // Flush makes the sidecar write this client's rows now, and waits until every handoff made so far
 // has ended. Their failures go to their own Wait; Flush fails only if ctx ends first.
 func (c *Client) Flush(ctx context.Context) error {
+	return c.flush(ctx, func(*Pending) bool { return true })
+}
+
+// flush waits for the handoffs of some inserts alone.
+func (c *Client) flush(ctx context.Context, waitsFor func(*Pending) bool) error {
 	c.mu.Lock()
 	var earlier []chan struct{}
 	var longest time.Duration
 	for _, call := range c.calls {
-		if call.pending != nil {
+		if call.pending != nil && waitsFor(call.pending) {
 			earlier, longest = append(earlier, call.done), max(longest, time.Until(call.deadline))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -101,8 +102,9 @@ func TestResendsAfterALostConnectionAndNeverFallsBack(t *testing.T) {
 
 	s.insert(InsertOptions{Key: "new"}).wantFallback(t)
 	for _, key := range []string{"stored", "unanswered"} {
-		s.insert(InsertOptions{Key: key, Timeout: 50 * time.Millisecond}).wantCode(t, Unavailable)
+		s.insert(InsertOptions{Key: key, Timeout: 50 * time.Millisecond}).wantCode(t, UnknownOutcome)
 	}
+	s.insert(InsertOptions{Key: "stored", Tenant: "another"}).wantFallback(t)
 
 	peer = s.listen().accept()
 	again := peer.expect(protocol.TypeInsert)
@@ -110,7 +112,7 @@ func TestResendsAfterALostConnectionAndNeverFallsBack(t *testing.T) {
 		t.Errorf("sent %+v, then %+v", first, again)
 	}
 	peer.refuse(again, protocol.Error{Code: Busy})
-	if failure := call.wantCode(t, UnknownOutcome); failure.Key != "unanswered" || !failure.Retryable() || s.fallbacks.Load() != 1 {
+	if failure := call.wantCode(t, UnknownOutcome); failure.Key != "unanswered" || !failure.Retryable() || s.fallbacks.Load() != 2 {
 		t.Errorf("got %+v after %d fallbacks", failure, s.fallbacks.Load())
 	}
 }
@@ -125,7 +127,37 @@ func TestASilentSidecarLeavesTheOutcomeUnknown(t *testing.T) {
 	}
 	s.listener.Close()
 	s.awaitState(Disconnected) // by itself, as its ping gets no answer
-	s.insert(InsertOptions{Key: key, Timeout: 50 * time.Millisecond}).wantCode(t, Unavailable)
+	s.insert(InsertOptions{Key: key, Timeout: 50 * time.Millisecond}).wantCode(t, UnknownOutcome)
+}
+
+func TestAKeyThatFailedAfterAcceptanceGetsNoFallback(t *testing.T) {
+	s := newStage(t, Options{}).listen()
+	call := s.insert(InsertOptions{Key: "k"})
+	peer := s.accept()
+	sent := peer.expect(protocol.TypeInsert)
+	peer.tell(sent, protocol.TypeAccepted)
+	peer.refuse(sent, protocol.Error{Code: Misconfigured})
+	call.wantCode(t, Misconfigured)
+	s.listener.Close()
+	peer.Close()
+	s.awaitState(Disconnected)
+	s.insert(InsertOptions{Key: "k", Timeout: 50 * time.Millisecond}).wantCode(t, UnknownOutcome)
+}
+
+func TestAnInsertThatADepartingSidecarTurnsDownGoesOn(t *testing.T) {
+	s := newStage(t, Options{}).listen()
+	patient := s.insertRows(t.Context(), oneRow, RowsOptions{})
+	peer := s.accept()
+	peer.refuse(peer.expect(protocol.TypeInsertRows), protocol.Error{Code: Closed})
+	withFallback := s.insert(InsertOptions{})
+	peer.refuse(peer.expect(protocol.TypeInsert), protocol.Error{Code: Closed})
+	s.listener.Close()
+	peer.Close()
+	withFallback.wantFallback(t)
+
+	peer = s.listen().accept()
+	peer.store(peer.expect(protocol.TypeInsertRows), Receipt{Rows: 1})
+	patient.wantRows(t, 1)
 }
 
 func TestWithoutASidecar(t *testing.T) {
@@ -150,7 +182,7 @@ func TestOnlyADisabledSidecarSendsCallsToTheFallback(t *testing.T) {
 	call.wantFallback(t) // a key of the client's own making is not even sent
 	s.awaitState(SwitchedOff)
 
-	for _, code := range protocol.Codes {
+	for _, code := range slices.DeleteFunc(slices.Clone(protocol.Codes), func(code Code) bool { return code == Closed }) {
 		call = s.insert(InsertOptions{Key: string(code)})
 		peer.refuse(peer.expect(protocol.TypeInsert), protocol.Error{Code: code, ClickHouseCode: 252})
 		if code == Disabled {
@@ -211,8 +243,10 @@ func TestBreakerOpensAndOneProbeHealsIt(t *testing.T) {
 	s.client.mu.Lock()
 	s.client.breaker.nextProbe = time.Now()
 	s.client.mu.Unlock()
-	probe := s.insert(InsertOptions{})
+	probe := s.insert(InsertOptions{Key: "probe"})
 	sent := peer.expect(protocol.TypeInsert)
+	s.insert(InsertOptions{Key: "probe"})
+	peer.expect(protocol.TypeInsert)
 	s.insert(InsertOptions{}).wantFallback(t)
 	peer.refuse(sent, protocol.Error{Code: BadPayload})
 	probe.wantCode(t, BadPayload)

@@ -109,7 +109,7 @@ func (c *Client) recover(lost *link, fault *Error) bool {
 		default:
 			call.resent, call.unsent = !call.firstSent.IsZero(), nil
 			if call.resent && call.pending != nil {
-				c.taken.add(call.header.Key)
+				c.taken.add(call.pending.name)
 			}
 			c.queue = append(c.queue, call)
 		}

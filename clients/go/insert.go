@@ -89,7 +89,7 @@ func (c *Client) Insert(ctx context.Context, payload Payload, options InsertOpti
 func (c *Client) InsertRows(ctx context.Context, table string, rows Rows, options RowsOptions) (*Pending, error) {
 	pieces := rows.open()
 	defer pieces.close()
-	pieces.whole = options.DedupToken != ""
+	pieces.whole, pieces.skipsBadRows = options.DedupToken != "", options.SkipBadRows
 	pieces.limit = func() int { return c.payloadLimit(ctx) }
 	job := insertion{
 		header: protocol.Header{
@@ -127,22 +127,26 @@ type insertion struct {
 }
 
 func (c *Client) insert(ctx context.Context, job insertion) (*Pending, error) {
-	p := &Pending{client: c, key: job.header.Key, ownKey: job.header.Key == "", open: 1, done: make(chan struct{})}
+	header := &job.header
+	p := &Pending{client: c, ownKey: header.Key == "", open: 1, done: make(chan struct{})}
 	if p.ownKey {
-		p.key = rand.Text()
+		header.Key = rand.Text()
 	}
+	p.name = keyName{header.Tenant, header.Table, header.Key, header.Signal}
 	if c.disabled.covers(job.header.Type) {
 		if job.fallback == nil {
-			return nil, errKillSwitch()
+			failure := errKillSwitch()
+			failure.Key = p.Key()
+			return nil, failure
 		}
 		return p.fallBack(job.fallback)
 	}
 
-	job.header.Key = p.key
 	if diverted := c.sendPieces(ctx, job, p); diverted {
 		return p.fallBack(job.fallback)
 	}
 	c.mu.Lock()
+	p.receipt.Rejected = append(job.pieces.skipped, p.receipt.Rejected...)
 	p.release()
 	failed := p.failure != nil
 	c.mu.Unlock()
@@ -155,19 +159,25 @@ func (c *Client) insert(ctx context.Context, job insertion) (*Pending, error) {
 // sendPieces returns when every piece is accepted, one has failed, or the first was diverted.
 func (c *Client) sendPieces(ctx context.Context, job insertion, p *Pending) (diverted bool) {
 	var unaccepted []*call
+	// A piece goes alone until the one before it was new to the sidecar. The first settles whether
+	// the fallback gets the call, and a repeated call must stop where its bytes differ.
+	alone := true
 	for firstRow := 0; ; job.header.Piece++ {
 		body, last, err := job.pieces.next()
 		if ctx.Err() != nil {
 			err = interrupted(ctx)
 		}
 		piece := newCall(job.header, body)
-		piece.pending, piece.firstRow = p, firstRow
+		piece.pending, piece.firstRow, piece.isLast = p, firstRow, last
 		piece.mayFallBack = job.fallback != nil && job.header.Piece == 0
 
 		c.mu.Lock()
 		if p.failure != nil {
 			c.mu.Unlock()
 			return false
+		}
+		if job.header.Piece == 0 {
+			p.knownKey = !p.ownKey && c.taken.has(p.name)
 		}
 		if p.open++; err != nil {
 			c.settle(piece, err)
@@ -176,10 +186,11 @@ func (c *Client) sendPieces(ctx context.Context, job insertion, p *Pending) (div
 		}
 		c.mu.Unlock()
 
-		// The first piece goes alone: it settles whether the sidecar or the fallback gets the call.
 		unaccepted = append(unaccepted, piece)
-		for len(unaccepted) > 0 && (last || job.header.Piece == 0 || len(unaccepted) == maxUnaccepted) {
-			c.awaitAcceptance(ctx, unaccepted[0])
+		for len(unaccepted) > 0 && (last || alone || len(unaccepted) == maxUnaccepted) {
+			oldest := unaccepted[0]
+			c.awaitAcceptance(ctx, oldest)
+			alone = isClosed(oldest.done) && oldest.receipt != nil && oldest.receipt.Duplicate
 			unaccepted = unaccepted[1:]
 		}
 		// A piece that was accepted cannot be diverted later, and one that was not has ended.
@@ -220,8 +231,7 @@ func (c *Client) awaitAcceptance(ctx context.Context, piece *call) {
 
 // conclude waits for the other pieces of a failed call, so that the error says what landed.
 func (c *Client) conclude(ctx context.Context, p *Pending) error {
-	if !isClosed(p.done) {
-		_ = c.Flush(ctx) // fails only when ctx ends, which the loop below makes up for
+	if !isClosed(p.done) && c.flush(ctx, func(of *Pending) bool { return of == p }) != nil {
 		c.mu.Lock()
 		for _, piece := range c.calls {
 			if piece.pending == p {

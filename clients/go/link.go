@@ -129,25 +129,43 @@ func (c *Client) receive(l *link, reply *protocol.Header) bool {
 		call.accept()
 	case protocol.TypeResult:
 		call.receipt, call.stats = reply.Receipt, reply.Stats
-		if call.mayFallBack && !call.pending.ownKey {
-			c.taken.add(call.header.Key) // a redelivery during an outage must not write the rows again
+		if call.pending != nil && !call.pending.ownKey {
+			c.taken.add(call.pending.name) // a redelivery during an outage must not write the rows again
 		}
 		c.settle(call, nil)
 	case protocol.TypeError:
-		err := fromSidecar(reply.Error)
-		if err.Code == Closed && call.interruption != nil {
-			err = call.interruption
-		}
-		switch {
-		case err.Code == Disabled:
-			c.divert(call, err)
-		case call.resent && call.pending != nil:
-			c.settle(call, err.inDoubt("an earlier connection may have delivered the rows"))
-		default:
-			c.settle(call, err)
-		}
+		c.refuse(call, fromSidecar(reply.Error))
 	}
 	return call.isProbe && c.breaker.heal()
+}
+
+// refuse acts on the sidecar's error for a call.
+func (c *Client) refuse(call *call, err *Error) {
+	if call.pending == nil {
+		c.settle(call, err)
+		return
+	}
+	if err.Code == Closed && call.interruption == nil {
+		// The sidecar is about to exit. The handoff waits for that, and then fares like any other.
+		if call.unsent = nil; !call.resent && !isClosed(call.accepted) {
+			call.firstSent = time.Time{}
+		}
+		return
+	}
+	if err.Code == Closed {
+		err = call.interruption
+	}
+	// A sidecar that is switched off does not know this piece. That says nothing of further
+	// pieces, which an earlier call may have stored.
+	switch isWhole := call.header.Piece == 0 && call.isLast; {
+	case err.Code == Disabled && (isWhole || !call.pending.knownKey):
+		call.pending.knownKey = false
+		c.divert(call, err)
+	case call.resent:
+		c.settle(call, err.inDoubt("an earlier connection may have delivered the rows"))
+	default:
+		c.settle(call, err)
+	}
 }
 
 // write sends whatever is queued, many frames to a system call.
@@ -230,8 +248,8 @@ func (c *Client) appendCall(out []byte, l *link, call *call, now time.Time) []by
 	if call.firstSent.IsZero() {
 		call.firstSent = now
 	}
-	if call.mayFallBack && c.breaker.isOpen() && !call.isProbe {
-		c.taken.add(header.Key) // it was queued before the breaker opened, and a repeat would now go around it
+	if call.mayFallBack && c.breaker.isOpen() {
+		c.taken.add(call.pending.name) // a repeat would go straight to the fallback
 	}
 	l.inFlight[header.ID] = true
 	if !l.watched {

@@ -19,7 +19,7 @@ type Rejection = protocol.Rejection
 // A Pending is an accepted insert whose receipt is yet to come.
 type Pending struct {
 	client *Client
-	key    string
+	name   keyName
 	// ownKey means that the client made the key up, so no sidecar knows it yet.
 	ownKey bool
 	done   chan struct{}
@@ -27,14 +27,16 @@ type Pending struct {
 	// Client.mu guards these until done is closed.
 	open    int // pieces without a verdict, plus one while more may come
 	receipt Receipt
-	// fresh means that some piece was not a duplicate, and undecided that some piece has no verdict.
-	fresh, undecided bool
-	failure          *Error
-	failedPiece      int
+	// knownKey means that a sidecar may have rows of an earlier call with this key.
+	knownKey bool
+	// fresh means that some piece was not a duplicate.
+	fresh       bool
+	failure     *Error
+	failedPiece int
 }
 
 // Key returns the call's key, also when the client made it up.
-func (p *Pending) Key() string { return p.key }
+func (p *Pending) Key() string { return p.name.key }
 
 // Done is closed when Wait would not block. That happens within the call's timeout.
 func (p *Pending) Done() <-chan struct{} { return p.done }
@@ -49,9 +51,9 @@ func (p *Pending) Wait(ctx context.Context) (Receipt, error) {
 	if !isClosed(p.done) {
 		p.client.mu.Lock()
 		defer p.client.mu.Unlock()
-		p.client.taken.add(p.key)
+		p.client.taken.add(p.name)
 		err := interrupted(ctx).inDoubt("the sidecar may still write the rows")
-		err.Key, err.Written = p.key, p.receipt.Rows
+		err.Key, err.Written = p.Key(), p.receipt.Rows
 		return Receipt{}, err
 	}
 	if p.failure != nil {
@@ -85,16 +87,28 @@ func (p *Pending) collect(piece *call) {
 		return
 	}
 	p.receipt.Rows += piece.err.Written
-	p.undecided = p.undecided || piece.err.Code == UnknownOutcome
-	if p.failure != nil && p.failedPiece < piece.header.Piece {
+	if isClosed(piece.accepted) && !piece.err.Code.NotTaken() {
+		p.client.taken.add(p.name) // its batch may be in the table all the same, as after a failed view
+	}
+	if p.failure != nil && !p.yieldsTo(piece) {
 		return
 	}
 	failure := *piece.err
-	if failure.Row > 0 && piece.firstRow > 0 {
+	// Only a piece that was submitted has a row that the sidecar counted from the piece's start.
+	if failure.Row > 0 && piece.firstRow > 0 && piece.timer != nil {
 		failure.Row += piece.firstRow
 		failure.Message = strings.Replace(failure.Message, fmt.Sprint("row ", piece.err.Row), fmt.Sprint("row ", failure.Row), 1)
 	}
 	p.failure, p.failedPiece = &failure, piece.header.Piece
+}
+
+// yieldsTo reports whether a piece's failure replaces the call's. Doubt outranks a refusal, whose
+// Written would claim to be exact. Otherwise the earliest piece speaks.
+func (p *Pending) yieldsTo(piece *call) bool {
+	if isDoubt := piece.err.Code == UnknownOutcome; isDoubt != (p.failure.Code == UnknownOutcome) {
+		return isDoubt
+	}
+	return piece.header.Piece < p.failedPiece
 }
 
 // release ends the call when its last piece has ended.
@@ -103,13 +117,15 @@ func (p *Pending) release() {
 		return
 	}
 	p.receipt.Duplicate = !p.fresh
-	slices.SortFunc(p.receipt.Rejected, func(a, b Rejection) int { return a.Index - b.Index })
+	// Of two reasons for one row, the client's own comes first and stays.
+	slices.SortStableFunc(p.receipt.Rejected, func(a, b Rejection) int { return a.Index - b.Index })
+	p.receipt.Rejected = slices.CompactFunc(p.receipt.Rejected, func(a, b Rejection) bool { return a.Index == b.Index })
 	if p.failure != nil {
-		if p.receipt.Rows > 0 || p.undecided {
-			p.failure = p.failure.inDoubt("other rows of the call were handed over")
-			p.client.taken.add(p.key)
+		if p.receipt.Rows > 0 || p.knownKey || p.failure.Code == UnknownOutcome {
+			p.failure = p.failure.inDoubt("other rows under its key were handed over")
+			p.client.taken.add(p.name)
 		}
-		p.failure.Key, p.failure.Written = p.key, p.receipt.Rows
+		p.failure.Key, p.failure.Written = p.Key(), p.receipt.Rows
 	}
 	close(p.done)
 }

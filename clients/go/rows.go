@@ -77,7 +77,10 @@ func (r Rows) Source() any { return r.source }
 func (r Rows) WriteTo(w io.Writer) (written int64, err error) {
 	pieces := r.open()
 	defer pieces.close()
-	pieces.whole, pieces.limit = false, nil
+	pieces.whole, pieces.skipsBadRows, pieces.limit = false, false, nil
+	if len(pieces.skipped) > 0 {
+		return 0, unencodable(pieces.skipped[0], nil)
+	}
 	for {
 		piece, last, failure := pieces.next()
 		if failure != nil {
@@ -111,19 +114,37 @@ func encoding(next func() (any, bool)) *cutter {
 	var out appender
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	row := 0
-	return &cutter{more: func(dst []byte) ([]byte, error) {
+	index := -1
+	pieces := &cutter{}
+	pieces.more = func(dst []byte) ([]byte, error) {
 		value, ok := next()
 		if !ok {
 			return dst, io.EOF
 		}
-		row++
+		index++
 		out.bytes = dst
-		if err := encoder.Encode(value); err != nil {
-			return dst, fmt.Errorf("row %d: %w", row, err)
+		err := encoder.Encode(value)
+		if err == nil {
+			return out.bytes, nil
 		}
-		return out.bytes, nil
-	}}
+		row := Rejection{Index: index, Message: err.Error()}
+		if !pieces.skipsBadRows {
+			return dst, rowError{unencodable(row, err)}
+		}
+		// The sidecar refuses this line in the row's place, so every later row keeps its index.
+		pieces.skipped = append(pieces.skipped, row)
+		return append(dst, "null\n"...), nil
+	}
+	return pieces
+}
+
+// A rowError is the client's own refusal of a row, as opposed to whatever a Reader returns.
+type rowError struct{ failure *Error }
+
+func (e rowError) Error() string { return e.failure.Error() }
+
+func unencodable(row Rejection, cause error) *Error {
+	return &Error{Code: BadPayload, Message: row.Message, Row: row.Index + 1, cause: cause}
 }
 
 // A cutter cuts JSON lines into pieces. The cuts depend on the bytes alone, never on how they were
@@ -135,6 +156,9 @@ type cutter struct {
 	stop func()
 	// whole makes all the input one piece.
 	whole bool
+	// skipsBadRows lists in skipped the values that have no JSON form, which otherwise end the input.
+	skipsBadRows bool
+	skipped      []Rejection
 	// limit, if set, returns the longest piece that the sidecar takes. It is asked only for long ones.
 	limit func() int
 }
@@ -163,8 +187,11 @@ func (c *cutter) next() (piece []byte, last bool, failure *Error) {
 			}
 		}
 		var err error
-		if c.buffered, err = c.more(c.buffered); errors.Is(err, io.EOF) {
+		//nolint:errorlint // An error that wraps io.EOF, as that of a cut connection does, is not the end of the rows.
+		if c.buffered, err = c.more(c.buffered); err == io.EOF {
 			c.more = nil
+		} else if own, ok := errors.AsType[rowError](err); ok {
+			return nil, true, own.failure
 		} else if err != nil {
 			return nil, true, &Error{Code: BadPayload, Message: "cannot read the rows: " + err.Error(), cause: err}
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"net"
 	"reflect"
 	"slices"
 	"strings"
@@ -107,6 +108,71 @@ func TestAFailedPieceSaysWhatLanded(t *testing.T) {
 	}
 }
 
+func TestARepeatedCallStopsWhereItsBytesDiffer(t *testing.T) {
+	s := newStage(t, Options{}).listen()
+	call := s.insertRows(t.Context(), Lines(threePieces), RowsOptions{Key: "k"})
+	peer := s.accept()
+	peer.store(peer.expect(protocol.TypeInsertRows), Receipt{Rows: 2, Duplicate: true})
+	peer.refuse(peer.expect(protocol.TypeInsertRows), protocol.Error{Code: KeyReused})
+	call.wantCode(t, KeyReused)
+	s.insert(InsertOptions{})
+	peer.expect(protocol.TypeInsert)
+}
+
+func TestDoubtOutranksARefusal(t *testing.T) {
+	call, peer, pieces := sendThreePieces(t)
+	peer.store(pieces[0], Receipt{Rows: 2})
+	peer.refuse(pieces[1], protocol.Error{Code: Rejected})
+	peer.refuse(pieces[2], protocol.Error{Code: UnknownOutcome})
+	call.wantCode(t, UnknownOutcome)
+}
+
+func TestAFailedCallDoesNotWaitForOthers(t *testing.T) {
+	s := newStage(t, Options{}).listen()
+	s.insert(InsertOptions{})
+	peer := s.accept()
+	peer.tell(peer.expect(protocol.TypeInsert), protocol.TypeAccepted)
+	call := s.insertRows(t.Context(), Lines(threePieces[:len(threePieces)/3*2]), RowsOptions{})
+	first := peer.expect(protocol.TypeInsertRows)
+	peer.tell(first, protocol.TypeAccepted)
+	peer.refuse(peer.expect(protocol.TypeInsertRows), protocol.Error{Code: Rejected})
+	peer.expect(protocol.TypeFlush)
+	peer.store(first, Receipt{Rows: 2})
+	call.wantCode(t, Rejected)
+}
+
+func TestADisownedFirstPieceDoesNotClearTheLaterOnes(t *testing.T) {
+	s := newStage(t, Options{Fallback: Fallback{InsertRows: func(context.Context, string, Rows, RowsOptions) (Receipt, error) {
+		return Receipt{}, nil
+	}}}).listen()
+	twoPieces := Lines(threePieces[:len(threePieces)/3*2])
+	call := s.insertRows(t.Context(), twoPieces, RowsOptions{Key: "k"})
+	peer := s.accept()
+	first := peer.expect(protocol.TypeInsertRows)
+	peer.tell(first, protocol.TypeAccepted)
+	peer.store(peer.expect(protocol.TypeInsertRows), Receipt{Rows: 2})
+	await(t, call.accepted)
+	peer.refuse(first, protocol.Error{Code: Unavailable})
+	call.wantCode(t, UnknownOutcome)
+
+	call = s.insertRows(t.Context(), twoPieces, RowsOptions{Key: "k"})
+	peer.refuse(peer.expect(protocol.TypeInsertRows), protocol.Error{Code: Disabled})
+	call.wantCode(t, UnknownOutcome)
+}
+
+func TestSkipBadRowsListsAValueWithNoJSONForm(t *testing.T) {
+	s := newStage(t, Options{}).listen()
+	call := s.insertRows(t.Context(), Values([][]float64{{1}, {math.NaN()}, {-3}}), RowsOptions{SkipBadRows: true})
+	peer := s.accept()
+	sent := peer.expect(protocol.TypeInsertRows)
+	peer.store(sent, Receipt{Rows: 1, Rejected: []Rejection{{Index: 2, Message: "negative"}, {Index: 1, Message: "no array"}}})
+	call.wantRows(t, 1)
+	want := []Rejection{{Index: 1, Message: "json: unsupported value: NaN"}, {Index: 2, Message: "negative"}}
+	if string(sent.body) != "[1]\nnull\n[-3]\n" || !slices.Equal(call.receipt.Rejected, want) {
+		t.Errorf("sent %q and got %+v", sent.body, call.receipt)
+	}
+}
+
 type endless struct{}
 
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
@@ -127,10 +193,12 @@ func TestRowsUnderATokenAreOneBoundedHandoff(t *testing.T) {
 
 func TestRowsThatCannotBeRead(t *testing.T) {
 	s := newStage(t, Options{})
-	if failure := s.insertRows(t.Context(), Values([][]float64{{1}, {math.NaN()}}), RowsOptions{}).wantCode(t, BadPayload); !strings.Contains(failure.Message, "row 2") {
+	if failure := s.insertRows(t.Context(), Values([][]float64{{1}, {math.NaN()}}), RowsOptions{}).wantCode(t, BadPayload); failure.Row != 2 {
 		t.Error(failure)
 	}
-	if failure := s.insertRows(t.Context(), Reader(iotest.ErrReader(io.ErrClosedPipe)), RowsOptions{}).wantCode(t, BadPayload); !errors.Is(&failure, io.ErrClosedPipe) {
+	cutShort := &net.OpError{Op: "read", Err: io.EOF}
+	rows := Reader(io.MultiReader(strings.NewReader("{}\n"), iotest.ErrReader(cutShort)))
+	if failure := s.insertRows(t.Context(), rows, RowsOptions{}).wantCode(t, BadPayload); !errors.Is(&failure, cutShort) {
 		t.Error(failure)
 	}
 }

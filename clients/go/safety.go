@@ -87,6 +87,12 @@ func (b *breaker) heal() bool {
 // maxTakenKeys matches the sidecar's default max-keys.
 const maxTakenKeys = 100_000
 
+// A keyName is a key with the tenant and table that it holds for.
+type keyName struct {
+	tenant, table, key string
+	signal             Signal
+}
+
 // A keySet remembers at least the last maxTakenKeys keys, as hashes. A collision only denies a
 // call its fallback.
 type keySet struct {
@@ -94,20 +100,20 @@ type keySet struct {
 	recent, older map[uint64]bool
 }
 
-func (s *keySet) add(key string) {
+func (s *keySet) add(name keyName) {
 	if s.recent == nil {
 		s.seed = maphash.MakeSeed()
 	}
 	if s.recent == nil || len(s.recent) >= maxTakenKeys {
 		s.recent, s.older = map[uint64]bool{}, s.recent
 	}
-	s.recent[maphash.String(s.seed, key)] = true
+	s.recent[maphash.Comparable(s.seed, name)] = true
 }
 
-func (s *keySet) has(key string) bool {
+func (s *keySet) has(name keyName) bool {
 	if s.recent == nil {
 		return false
 	}
-	hash := maphash.String(s.seed, key)
+	hash := maphash.Comparable(s.seed, name)
 	return s.recent[hash] || s.older[hash]
 }
