@@ -7,6 +7,9 @@ import type { Payload, Signal } from "./types";
 /** The longest delay that a Node timer takes. */
 export const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
+/** A list and a map of this length still fit in one header. */
+const MAX_ENTRIES = 20_000;
+
 const SIGNALS: readonly Signal[] = ["traces", "logs", "metrics", "profiles"];
 
 type Check<T> = (name: string, value: unknown) => T;
@@ -38,6 +41,7 @@ export function text(name: string, value: unknown): string {
 /** Checks for a list of names, and copies it. */
 export function textList(name: string, value: unknown): string[] {
   if (!Array.isArray(value)) throw new TypeError(`${name} must be an array of strings`);
+  refuseLong(name, value);
   return Array.from(value, (item) => text(`each of ${name}`, item));
 }
 
@@ -56,9 +60,15 @@ export function milliseconds(name: string, value: unknown): number {
 /** Turns an object of scalars into one of strings. */
 export function textMap(name: string, value: unknown): Record<string, string> {
   const entries = types.isMap(value) ? [...value] : Object.entries(object(name, value));
+  refuseLong(name, entries);
   return Object.fromEntries(
     entries.filter(([, item]) => item !== undefined).map(([key, item]) => [key, scalar(`${name}.${key}`, item)]),
   );
+}
+
+function refuseLong(name: string, { length }: unknown[]): void {
+  if (length <= MAX_ENTRIES) return;
+  throw new OutriggerError("too_large", `${name} has ${length} entries, and the limit is ${MAX_ENTRIES}`);
 }
 
 function scalar(name: string, value: unknown): string {

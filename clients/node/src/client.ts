@@ -10,6 +10,7 @@ import { InsertRowsCall } from "./calls/insert-rows";
 import { RowsCall } from "./calls/rows";
 import { StatsCall } from "./calls/stats";
 import { Write } from "./calls/write";
+import { OutriggerError } from "./errors";
 import type { Failure } from "./link/handoff";
 import { type OutriggerOptions, readSettings } from "./options";
 import type { OtlpTrees } from "./otlp";
@@ -51,12 +52,12 @@ export class Outrigger extends EventEmitter<OutriggerEvents> {
 
   /** Stores an OTLP request. The receipt comes when ClickHouse holds its rows. */
   insert(payload: Payload, options: InsertOptions = {}): PendingReceipt {
-    return this.#start("insert", () => new InsertCall(this.#context, payload, options)) as PendingReceipt;
+    return this.#write("insert", options, () => new InsertCall(this.#context, payload, options));
   }
 
   /** Stores rows in a table that exists. The receipt comes when ClickHouse holds them. */
   insertRows(table: string, rows: Rows, options: InsertRowsOptions = {}): PendingReceipt {
-    return this.#start("insertRows", () => new InsertRowsCall(this.#context, table, rows, options)) as PendingReceipt;
+    return this.#write("insertRows", options, () => new InsertRowsCall(this.#context, table, rows, options));
   }
 
   /** Has every earlier insert sent to ClickHouse at once, and resolves when each has its own receipt or error. */
@@ -87,12 +88,20 @@ export class Outrigger extends EventEmitter<OutriggerEvents> {
     context.become("closed");
   }
 
-  #start<T>(name: CallName, make: () => Call<T>): Promise<T> {
+  #write(name: CallName, options: Pick<InsertOptions, "key">, make: () => Write): PendingReceipt {
+    return this.#start(name, make, (error) => {
+      if (error instanceof OutriggerError)
+        Object.assign(error, { key: options.key ?? this.#context.keys.make(), written: 0 });
+      return Acceptance.refused(error);
+    }) as PendingReceipt;
+  }
+
+  #start<T>(name: CallName, make: () => Call<T>, refuse?: (error: unknown) => Promise<T>): Promise<T> {
     let call: Call<T>;
     try {
       call = make();
     } catch (error) {
-      return name === "insert" || name === "insertRows" ? (Acceptance.refused(error) as never) : Promise.reject(error);
+      return refuse?.(error) ?? Promise.reject(error);
     }
     this.#context.counters.calls[name]++;
     if (this.#context.closingAt === undefined) return call.start();

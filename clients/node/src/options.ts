@@ -70,7 +70,8 @@ export function readSettings(options: OutriggerOptions): Settings {
   return {
     ...readNumbers(options, CLIENT_NUMBERS),
     socket:
-      optional("socket", options.socket, text) ?? (process.env.OUTRIGGER_SOCKET || "/run/outrigger/outrigger.sock"),
+      optional("socket", options.socket, text) ??
+      (process.env.OUTRIGGER_SOCKET?.trim() || "/run/outrigger/outrigger.sock"),
     fallback: readFallback(options.fallback ?? {}),
     breaker: readNumbers(breaker, BREAKER_NUMBERS),
     disabled: readKillSwitch(process.env.OUTRIGGER_DISABLED ?? ""),
@@ -105,7 +106,10 @@ function readFallback(fallback: Fallback): Fallback {
 
 function readKillSwitch(value: string): Set<CallName> {
   const disabled = new Set<CallName>();
-  for (const word of value.toLowerCase().split(/[\s,]+/)) {
+  for (const word of value
+    .toLowerCase()
+    .replace(/[_-]/g, "")
+    .split(/[\s,]+/)) {
     if (["", "0", "false", "no", "off"].includes(word)) continue;
     if (["1", "true", "yes", "on", "all"].includes(word)) return new Set(CALL_NAMES);
     const name = CALL_NAMES.find((known) => known.toLowerCase() === word);

@@ -1,5 +1,6 @@
 // Options, kill switches, and replies that only a mock gives at will.
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { test } from "node:test";
 import { Outrigger, OutriggerError } from "outrigger-client";
@@ -34,7 +35,7 @@ test("a bad option is named", () => {
 
 test("a kill switch opens no socket", async (t) => {
   const mock = await mockSidecar(t, stores);
-  for (const value of ["1", "TRUE", " decode, rows,insert,insertrows\n"]) {
+  for (const value of ["1", "TRUE", " decode, rows,insert,insertrows\n", "decode rows insert insert_rows"]) {
     const options = { socket: mock.socket, inlineBelowBytes: 0, fallback: { insertRows: () => undefined } };
     const outrigger = withKillSwitch(value, () => client(t, options));
     assert.deepEqual(await outrigger.decode(logs), {});
@@ -77,7 +78,7 @@ test("busy is an error for an insert, and sends a decode inline", async (t) => {
   const perCall = await mockSidecar(t, ({ id }, send) => send(refuse(id, "busy")));
   const perConnection = await mockSidecar(t, stores, refuse(undefined, "busy"));
   for (const { socket } of [perCall, perConnection]) {
-    const outrigger = client(t, { socket, fallback: forbidden, inlineBelowBytes: 0 });
+    const outrigger = client(t, { socket, fallback: forbidden, inlineBelowBytes: 0, breaker: { failures: 1 } });
     assert.deepEqual(await outrigger.decode(logs), {});
     await failure(outrigger.insert(logs, { timeout: 200 }), "busy");
     assert.deepEqual(outrigger.log.fallback, ["busy"]);
@@ -112,6 +113,19 @@ test("a switched-off sidecar that disowns a call's first piece does not clear it
   assert.equal((await failure(insert(), "unknown_outcome")).written, 1);
   off = true;
   await failure(insert(), "unknown_outcome");
+});
+
+test("a key that failed after it was accepted gets no fallback", async (t) => {
+  const mock = await mockSidecar(t, ({ id }, send, socket) => {
+    send({ type: "accepted", id });
+    send(refuse(id, "misconfigured"));
+    rmSync(mock.socket);
+    socket.end();
+  });
+  const outrigger = client(t, { socket: mock.socket, fallback: forbidden });
+  const { key } = await failure(outrigger.insert(logs), "misconfigured");
+  await until(() => outrigger.log.state.includes("unreachable"));
+  await failure(outrigger.insert(logs, { key, timeout: 50 }), "unknown_outcome");
 });
 
 test("an insert that a departing sidecar turns down goes to the next one", async (t) => {

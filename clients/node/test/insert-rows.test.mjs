@@ -77,6 +77,8 @@ test("a value with no form in ClickHouse is an error that names row and field", 
   }
   await failure(outrigger.insertRows(table, [{ n: NaN }]), "rejected");
   await assert.rejects(outrigger.insertRows(table, { n: 1 }), TypeError);
+  const bytes = Readable.from([jsonLines(numbered(2))], { objectMode: false });
+  await assert.rejects(outrigger.insertRows(table, bytes, { skipBadRows: true }), /a stream of bytes/);
   assert.equal(await db.count(table), 0);
 });
 
@@ -90,6 +92,20 @@ test("columns, settings and a dedupToken pass through", async (t) => {
     await outrigger.insertRows(table, form(numbered(3000, 200)), { dedupToken: "once" });
   }
   assert.equal(await db.count(table), 3002);
+});
+
+test("options too long for a frame fail their own call, and not the connection", async (t) => {
+  const options = { key: "k", columns: Array(70_000).fill("n") };
+  const error = await failure(client(t, { socket }).insertRows("t", [[1]], options), "too_large");
+  assert.deepEqual([error.key, error.written], ["k", 0]);
+});
+
+test("a key that is reused for other, longer rows stores none of them", async (t) => {
+  const outrigger = client(t, { socket });
+  const table = await db.table();
+  await outrigger.insertRows(table, numbered(2000, 200), { key: "k" });
+  await failure(outrigger.insertRows(table, jsonLines(numbered(9000, 200)), { key: "k" }), "key_reused");
+  assert.equal(await db.count(table), 2000);
 });
 
 test("rows with a dedupToken stop at the payload limit, however long the input", async (t) => {
@@ -112,6 +128,8 @@ for (const name of ["array", "buffer"]) {
     assert.match(error.message, /row 4322\b/);
     assert.ok(error.written > 3000 && error.clickhouseCode > 0);
     assert.equal(error.written, await db.count(table));
+    await outrigger.insertRows(table, FORMS[name](rows), { key: error.key, skipBadRows: true });
+    assert.equal(await db.count(table), 4999);
 
     rows[0].n = "bad";
     for (const index of [1, 2000]) rows[index].n = name === "array" ? new Date(NaN) : "bad";

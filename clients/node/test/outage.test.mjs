@@ -95,9 +95,10 @@ test("a socket without access gives an error that names path and permission", as
   chmodSync(socket, 0);
   const script = `
     const outrigger = new (require("outrigger-client").Outrigger)();
-    if (process.getuid() === 0) process.setuid(65534);
     outrigger.insertRows("t", [{}], { timeout: 300 }).catch((error) => console.log(error.code, error.message));`;
-  const { stdout } = await node(["-e", script], { OUTRIGGER_SOCKET: socket });
+  // Root must first give up its right to pass over permissions.
+  const wrapper = process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] : [];
+  const { stdout } = await node(["-e", script], { OUTRIGGER_SOCKET: socket }, wrapper);
   assert.ok(stdout.startsWith(`unavailable the sidecar at ${socket}`), stdout);
   assert.match(stdout, /permission denied .* write permission/);
 });

@@ -114,9 +114,9 @@ export class InsertRowsCall extends Write {
     return { ...failure, row, message };
   }
 
-  /** The first piece goes alone: if it is refused, no other has been written. */
+  /** A piece goes alone until the one before it was new, so that a repeated call stops where its bytes differ. */
   #wantsPiece(): boolean {
-    return !this.complete && !this.#reading && this.unaccepted < (this.pieces > 1 ? MAX_UNACCEPTED : 1);
+    return !this.complete && !this.#reading && this.unaccepted < (this.lastWasNew ? MAX_UNACCEPTED : 1);
   }
 
   /** Reads one slice of the input, and returns whether that goes on after it returns. */

@@ -18,6 +18,8 @@ export abstract class Write extends Call<Receipt> implements Owner {
   protected unaccepted = 0;
   /** No further piece will be handed over. */
   protected complete = false;
+  /** The piece that last found room was new to the sidecar, and no duplicate. */
+  protected lastWasNew = false;
   readonly #name: "insert" | "insertRows";
   readonly #header: Header;
   readonly #lane: string;
@@ -74,7 +76,8 @@ export abstract class Write extends Call<Receipt> implements Owner {
     return (outage.divert !== undefined && this.#mayFallBack()) || this.outOfPatience;
   }
 
-  onAccepted(_: Handoff): void {
+  onAccepted(handoff: Handoff): void {
+    this.lastWasNew = handoff.accepted;
     this.#taken = true;
     if (--this.unaccepted === 0 && this.complete && !this.#failure) this.#acceptance.resolve();
     if (!this.complete) this.proceed();
@@ -190,7 +193,9 @@ export abstract class Write extends Call<Receipt> implements Owner {
     const written = this.total.rows;
     failure = this.restate(failure);
     if (promisesNotTaken(failure.code) && (written > 0 || (!vouched && this.#keyIsKnown()))) failure = inDoubt(failure);
-    this.#release(failure.code === "unknown_outcome" || written > 0 ? "unknown" : "none");
+    // A batch that has failed may be in the table all the same, as after a failed view.
+    const mayBeStored = failure.code === "unknown_outcome" || (this.#taken && !promisesNotTaken(failure.code));
+    this.#release(mayBeStored || written > 0 ? "unknown" : "none");
     this.fail({ ...failure, key: this.#key, written });
   }
 

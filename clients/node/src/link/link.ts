@@ -134,7 +134,8 @@ export class Link implements ConnectionListener {
     const now = performance.now();
     this.#retryAt = now + backoff * (0.5 + Math.random() / 2);
     this.#onState("unreachable", outage.message);
-    this.#breaker.fail();
+    // A sidecar that is busy is in reach, and an open breaker would send inserts to the fallback.
+    if (outage.code !== "busy") this.#breaker.fail();
     this.#review((handoff) => {
       if (!handoff.mayBeTaken && handoff.owner.givesUp(outage)) this.#fail(handoff, outage);
     });

@@ -43,6 +43,9 @@ export class ObjectSource implements Source {
     if (!this.#isAsync && !(isObject && Symbol.iterator in rows)) {
       throw new TypeError("rows must be an array or (async) iterable of objects or arrays, or a Buffer of JSON lines");
     }
+    if (rows instanceof Readable && !rows.readableObjectMode) {
+      throw new TypeError("rows is a stream of bytes; pass a stream of objects, or the JSON lines in a Buffer");
+    }
     this.#given = rows;
     this.#options = options;
     if (Array.isArray(rows)) this.#snapshot = rows.slice();

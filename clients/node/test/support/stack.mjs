@@ -96,8 +96,9 @@ export async function until(condition) {
   }
 }
 
-/** Runs Node in the package's folder. It must exit by itself, with code 0. */
-export function node(args, env = {}) {
+/** Runs Node in the package's folder, under a wrapping command if one is given. It must exit by itself, with code 0. */
+export function node(args, env = {}, wrapper = []) {
   const options = { cwd: repositoryPath("clients/node"), env: { ...process.env, ...env }, timeout: 25_000 };
-  return promisify(execFile)(process.execPath, args, options);
+  const [command, ...rest] = [...wrapper, process.execPath, ...args];
+  return promisify(execFile)(command, rest, options);
 }
