@@ -93,12 +93,6 @@ func (db *DB) Count(table string) int {
 	return db.Int("SELECT count() FROM " + table)
 }
 
-// Rows returns a query's rows by column name. Numbers are json.Number.
-func (db *DB) Rows(sql string) []map[string]any {
-	db.t.Helper()
-	return Select[map[string]any](db, sql)
-}
-
 // Select returns a query's rows, each decoded from JSON into a Row.
 func Select[Row any](db *DB, sql string) []Row {
 	db.t.Helper()
