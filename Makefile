@@ -15,6 +15,7 @@ GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 BIOME := .cache/biome-$(BIOME_VERSION)/node_modules/.bin/biome
 CLIENT_MODULES := clients/node/node_modules/.package-lock.json
 BENCH_MODULES := sidecar/bench/node/node_modules/.package-lock.json
+CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
 NPM_QUIET := --no-audit --no-fund --loglevel=error
 # One package at a time: each runs real servers, whose timers suffer on a crowded machine.
 # The parallel tests within one mostly wait, so more of them run than there are CPUs.
@@ -115,7 +116,7 @@ $(CHDB): | need-node
 # A ready-made linter saves minutes of compiling.
 $(GOLANGCI): | need-go
 	if command -v micromamba >/dev/null; \
-	then micromamba create --quiet --yes --prefix '$(abspath $(@D)/..)' --channel conda-forge golangci-lint=$(GOLANGCI_VERSION); \
+	then $(CONDA_CREATE) '$(abspath $(@D)/..)' golangci-lint=$(GOLANGCI_VERSION); \
 	else GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION); fi
 
 $(BIOME): | need-node

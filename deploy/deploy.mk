@@ -14,7 +14,6 @@ DEPLOY_TOOLS := .cache/deploy-tools-$(firstword $(shell echo $(DEPLOY_PACKAGES) 
 HELM_VERSION := 4.2.0
 HELM := $(or $(shell command -v helm),$(abspath .cache/helm-$(HELM_VERSION)/bin/helm))
 PROMTOOL := .cache/promtool/usr/bin/promtool
-CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
 SHA256SUM := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 TAR_AS_ROOT = $(if $(findstring GNU,$(shell tar --version)),--owner=0 --group=0,--uid 0 --gid 0 --no-mac-metadata)
 comma := ,
