@@ -104,8 +104,6 @@ export class Outrigger extends EventEmitter<OutriggerEvents> {
       return refuse?.(error) ?? Promise.reject(error);
     }
     this.#context.counters.calls[name]++;
-    if (this.#context.closingAt === undefined) return call.start();
-    call.stop(CLOSED);
-    return call.promise;
+    return call.start(this.#context.closingAt === undefined ? undefined : CLOSED);
   }
 }

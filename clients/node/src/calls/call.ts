@@ -12,16 +12,24 @@ export const CALL_OPTIONS = ["timeout", "abortSignal"];
 /** How long a closing client still looks for a sidecar, for calls that none has taken. */
 const CLOSING_PATIENCE_MS = 1000;
 
+interface Outcome<T> {
+  promise: Promise<T>;
+  resolve(value: T): void;
+  reject(error: unknown): void;
+}
+
 /** One call of the public API, from its arguments to its settled promise. */
 export abstract class Call<T> {
-  readonly promise: Promise<T>;
   settled = false;
   protected readonly context: Context;
   protected readonly timeout: number;
   readonly #abortSignal: AbortSignal | undefined;
   readonly #scope = new AsyncResource("Outrigger");
-  #resolve!: (value: never) => void;
-  #reject!: (error: unknown) => void;
+  /**
+   * Dropped when the call settles. V8 keeps a Set's outgrown tables, and so their calls, until a full
+   * collection. If those led to their results, every tree would be copied into the old generation.
+   */
+  #outcome: Outcome<T> | undefined;
   #afterwards: (() => void)[] | undefined;
 
   constructor(context: Context, options: CallOptions) {
@@ -32,23 +40,32 @@ export abstract class Call<T> {
     if (this.#abortSignal !== undefined && typeof this.#abortSignal.addEventListener !== "function") {
       throw new TypeError("abortSignal must be an AbortSignal");
     }
-    this.promise = new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
+    let settlers!: Omit<Outcome<T>, "promise">;
+    const promise = new Promise<T>((resolve, reject) => {
+      settlers = { resolve, reject };
     });
+    this.#outcome = { promise, resolve: settlers.resolve, reject: settlers.reject };
   }
 
-  /** Starts the call. */
-  start(): Promise<T> {
+  /** The promise of a call that has not settled. */
+  protected get promise(): Promise<T> {
+    return (this.#outcome as Outcome<T>).promise;
+  }
+
+  /** Starts the call, or with a refusal fails it. */
+  start(refusal?: Failure): Promise<T> {
+    const promise = this.promise;
     const signal = this.#abortSignal;
-    if (signal?.aborted) {
+    if (refusal) {
+      this.stop(refusal);
+    } else if (signal?.aborted) {
       this.abort(signal.reason);
     } else {
       if (signal) watchSignal(signal, this);
       this.context.calls.add(this);
       this.run();
     }
-    return this.promise;
+    return promise;
   }
 
   /** Runs a function once the call has settled. Unlike `then`, it does not count as handling a rejection. */
@@ -67,14 +84,15 @@ export abstract class Call<T> {
   protected abstract run(): void;
 
   protected resolve(value: T): void {
-    if (this.#settle()) this.#resolve(value as never);
+    this.#settle()?.resolve(value);
   }
 
   protected reject(error: unknown): void {
-    if (!this.#settle()) return;
+    const outcome = this.#settle();
+    if (!outcome) return;
     const { errors } = this.context.counters;
     if (error instanceof OutriggerError) errors[error.code] = (errors[error.code] ?? 0) + 1;
-    this.#reject(error);
+    outcome.reject(error);
   }
 
   protected fail({ code, message, cause, key, written, row, clickhouseCode }: Failure): void {
@@ -116,12 +134,14 @@ export abstract class Call<T> {
     return { ...failure, code: "closed", message: `the client was closed, and ${failure.message}` };
   }
 
-  #settle(): boolean {
-    if (this.settled) return false;
+  #settle(): Outcome<T> | undefined {
+    const outcome = this.#outcome;
+    if (!outcome) return undefined;
+    this.#outcome = undefined;
     this.settled = true;
     this.context.calls.delete(this);
     if (this.#abortSignal) unwatchSignal(this.#abortSignal, this);
     if (this.#afterwards) for (const callback of this.#afterwards) callback();
-    return true;
+    return outcome;
   }
 }
