@@ -44,6 +44,9 @@ func AppendHeader(dst []byte, header *Header, bodyBytes int) ([]byte, error) {
 	if err := encoder.Encode(header); err != nil {
 		return dst, fmt.Errorf("encode %s header: %w", header.Type, err)
 	}
+	if values := len(header.Columns) + 2*len(header.Settings) + 2*len(header.Constants); values > maxHeaderValues-64 {
+		return dst, Errorf(TooLarge, "the call has %d column names, settings and constants, and the limit is %d", values, maxHeaderValues-64)
+	}
 	frame := out.Bytes()
 	headerBytes := len(frame) - start - prefixBytes
 	if headerBytes > MaxHeaderBytes {

@@ -180,6 +180,26 @@ func TestSkipBadRowsListsThemAndLandsTheRest(t *testing.T) {
 	})
 }
 
+func TestMendedRowsUnderTheOldKeyDoubleNothing(t *testing.T) {
+	t.Parallel()
+	db := chtest.Shared(t)
+	db.Exec(numbersTable)
+	s := serve(t, db.HTTPURL())
+	for i, badRow := range []int{10, 30_000} { // in the first piece, and in a later one
+		before, after := numbers(100_000*(i+1), badRow), numbers(100_000*(i+1)+badRow, 60_000-badRow)
+		broken := slices.Concat(before, []byte(`{"n":"no number at all"}`+"\n"), after)
+		keyed := outrigger.RowsOptions{Key: fmt.Sprint(i)}
+		s.rows("numbers", broken, keyed).wantError(t, outrigger.Rejected)
+		s.restart()
+		s.rows("numbers", slices.Concat(before, after), keyed).wantError(t, outrigger.KeyReused)
+		keyed.SkipBadRows = true
+		if v := s.rows("numbers", broken, keyed); v.err != nil || v.Rows != 60_000 {
+			t.Fatalf("%+v", v)
+		}
+		wantOnce(t, db, "numbers", "n", 60_000*(i+1))
+	}
+}
+
 func TestOnlyEqualColumnsAndSettingsShareABatch(t *testing.T) {
 	t.Parallel()
 	db := chtest.Shared(t)

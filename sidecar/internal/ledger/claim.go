@@ -59,7 +59,7 @@ func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 }
 
 func (m *memo) status() Status {
-	return Status{Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: true}
+	return Status{Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: m.Written > 0 || m.Doubt || m.owners > 0}
 }
 
 func (l *Ledger) mayHaveForgotten(firstSent time.Time) bool {
@@ -109,7 +109,19 @@ func (c Claim) Expect(total int) map[string]RowSet {
 	return written
 }
 
-// Release gives the key up. A key of which nothing was written is forgotten.
+// Bind ties the key to its bytes even if none of its rows is written.
+func (c Claim) Bind() {
+	l := c.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.memo.charged == 0 {
+		l.remember(c.memo, time.Now().UnixMilli())
+		// On a full disk this lasts only until a restart, and no batch is taken before that is mended.
+		_ = l.appendLog([]*memo{c.memo})
+	}
+}
+
+// Release gives the key up. A key of which nothing was written is forgotten, unless it is bound.
 func (c Claim) Release() {
 	l, m := c.ledger, c.memo
 	var waiting []func()

@@ -214,6 +214,10 @@ func (c *call) leaveStage() {
 }
 
 func (c *call) fail(err *protocol.Error) {
+	// Other bytes in the place of a failed piece would overlap with the pieces that have landed.
+	if c.handoff != nil && (c.Piece > 0 || c.lane.Ledger.Status(c.keyOf(1), time.Time{}).Taken) {
+		c.handoff.Claim.Bind()
+	}
 	c.leaveStage()
 	c.end(c.errorHeader(err))
 }

@@ -30,7 +30,7 @@ func newCall(s *Session, frame *protocol.Frame) *call {
 		c.firstSent = time.UnixMilli(c.arrived.UnixMilli() - c.ResentAfterMs)
 	}
 	if c.inserts() {
-		c.key = ledger.NewKey(c.Tenant, string(c.Signal)+"/"+c.Table, c.Key, c.Piece)
+		c.key = c.keyOf(c.Piece)
 	}
 	// An account grows past this estimate while the budget has room, so it need not be right.
 	growth := 3
@@ -44,6 +44,10 @@ func newCall(s *Session, frame *protocol.Frame) *call {
 
 func (c *call) inserts() bool {
 	return c.Type == protocol.TypeInsert || c.Type == protocol.TypeInsertRows
+}
+
+func (c *call) keyOf(piece int) ledger.Key {
+	return ledger.NewKey(c.Tenant, string(c.Signal)+"/"+c.Table, c.Key, piece)
 }
 
 // check refuses a call by its header alone.
