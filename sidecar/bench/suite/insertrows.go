@@ -16,7 +16,9 @@ func (t *trial) rowsHost(j job, via string) *contestant {
 	j.Work, j.Tables, j.items = "insertRows", max(j.Tables, 1), j.Calls*j.RowsPerCall
 	db := t.server.NewDatabase(t)
 	for i := range j.Tables {
-		db.Exec(fmt.Sprintf("CREATE TABLE events_%d %s ORDER BY (org, id) SETTINGS non_replicated_deduplication_window = 1000", i, eventColumns))
+		// With the usual limits, the peer's one-row inserts end in "too many parts".
+		db.Exec(fmt.Sprintf(`CREATE TABLE events_%d %s ORDER BY (org, id)
+			SETTINGS non_replicated_deduplication_window = 1000, parts_to_delay_insert = 20000, parts_to_throw_insert = 20000`, i, eventColumns))
 	}
 	return t.host(j, via, db).contestant
 }

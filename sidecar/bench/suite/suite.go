@@ -46,12 +46,15 @@ type Suite struct {
 	// Failed counts the cases that did not complete.
 	Failed int
 
-	rows []report.Row
+	rows   []report.Row
+	server *chtest.Server
 }
 
 // Run runs a section. A case that fails is counted, and the others still run.
 func (s *Suite) Run(section Section) []report.Row {
-	s.rows = nil
+	owner := &trial{}
+	defer owner.end()
+	s.rows, s.server = nil, chtest.Start(owner, chtest.Options{})
 	section.cases(s)
 	return s.rows
 }
@@ -74,21 +77,25 @@ func (*trial) Fatalf(format string, args ...any) { panic(failure(fmt.Sprintf(for
 
 func (t *trial) Cleanup(cleanup func()) { t.cleanups = append(t.cleanups, cleanup) }
 
-// try runs a case with a ClickHouse of its own, so that it inherits nobody's merges.
+func (t *trial) end() {
+	for _, cleanup := range slices.Backward(t.cleanups) {
+		cleanup()
+	}
+}
+
+// try runs a case. Its databases are dropped when it ends, so that the next inherits no merges.
 func (s *Suite) try(name string, run func(*trial)) {
 	if !s.Selects(name) {
 		return
 	}
-	t := &trial{suite: s, name: name, rounds: 3}
+	t := &trial{suite: s, name: name, rounds: 3, server: s.server}
 	if s.Quick {
 		t.rounds = 1
 	}
 	start := time.Now()
 	fmt.Fprintf(s.Progress, "%s ... ", name)
 	defer func() {
-		for _, cleanup := range slices.Backward(t.cleanups) {
-			cleanup()
-		}
+		t.end()
 		switch reason := recover().(type) {
 		case nil:
 			fmt.Fprintf(s.Progress, "%.1f s\n", time.Since(start).Seconds())
@@ -99,7 +106,6 @@ func (s *Suite) try(name string, run func(*trial)) {
 			panic(reason)
 		}
 	}()
-	t.server = chtest.Start(t, chtest.Options{})
 	run(t)
 }
 

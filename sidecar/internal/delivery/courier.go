@@ -19,9 +19,9 @@ const (
 	longestPause = 2 * time.Second
 	// loyalty is how long a batch that may be written waits for the server that may have it.
 	loyalty = 5 * time.Second
-	// youngest is the least uptime of a server that gets an insert. Uptime comes in whole seconds,
-	// so a younger one could not be told from its successor.
-	youngest = 2 * time.Second
+	// Uptime comes in whole seconds, so a server that is under a second old at an attempt could not be
+	// told from its successor. It gets its first insert youthMargin after that.
+	youthMargin = 300 * time.Millisecond
 	// witnessLife is how long a server's count of parts serves as the count before an attempt.
 	witnessLife = 10 * time.Second
 )
@@ -137,12 +137,15 @@ func (c *Courier) partsBefore(ctx context.Context, address, cluster string) (int
 		return known.partsWritten, nil
 	}
 	witness, err := c.client.Witness(ctx, address, cluster)
+	for began := time.Now(); err == nil && witness.Uptime == 0 && time.Since(began) < 2*time.Second && sleep(ctx, youthMargin/3) == nil; {
+		witness, err = c.client.Witness(ctx, address, cluster)
+	}
 	if fault, ok := errors.AsType[*sink.Error](err); ok && fault.Class == sink.Setup {
 		// The insert may be allowed where this query is not, and otherwise has the better message.
-		witness, err = sink.Witness{Uptime: youngest, PartsWritten: -1}, nil
+		witness, err = sink.Witness{PartsWritten: -1}, nil
 	}
-	if err == nil && witness.Uptime < youngest {
-		err = sleep(ctx, youngest-witness.Uptime)
+	if err == nil && witness.Uptime == time.Second {
+		err = sleep(ctx, youthMargin)
 	}
 	if err != nil {
 		return 0, err
