@@ -12,10 +12,13 @@ export const CALL_OPTIONS = ["timeout", "abortSignal"];
 /** How long a closing client still looks for a sidecar, for calls that none has taken. */
 const CLOSING_PATIENCE_MS = 1000;
 
-interface Outcome<T> {
-  promise: Promise<T>;
-  resolve(value: T): void;
-  reject(error: unknown): void;
+class Outcome<T> {
+  resolve!: (value: never) => void;
+  reject!: (error: unknown) => void;
+  readonly promise = new Promise<T>((resolve, reject) => {
+    this.resolve = resolve;
+    this.reject = reject;
+  });
 }
 
 /** One call of the public API, from its arguments to its settled promise. */
@@ -29,7 +32,7 @@ export abstract class Call<T> {
    * Dropped when the call settles. V8 keeps a Set's outgrown tables, and so their calls, until a full
    * collection. If those led to their results, every tree would be copied into the old generation.
    */
-  #outcome: Outcome<T> | undefined;
+  #outcome: Outcome<T> | undefined = new Outcome();
   #afterwards: (() => void)[] | undefined;
 
   constructor(context: Context, options: CallOptions) {
@@ -40,11 +43,6 @@ export abstract class Call<T> {
     if (this.#abortSignal !== undefined && typeof this.#abortSignal.addEventListener !== "function") {
       throw new TypeError("abortSignal must be an AbortSignal");
     }
-    let settlers!: Omit<Outcome<T>, "promise">;
-    const promise = new Promise<T>((resolve, reject) => {
-      settlers = { resolve, reject };
-    });
-    this.#outcome = { promise, resolve: settlers.resolve, reject: settlers.reject };
   }
 
   /** The promise of a call that has not settled. */
@@ -84,7 +82,7 @@ export abstract class Call<T> {
   protected abstract run(): void;
 
   protected resolve(value: T): void {
-    this.#settle()?.resolve(value);
+    this.#settle()?.resolve(value as never);
   }
 
   protected reject(error: unknown): void {

@@ -1,5 +1,5 @@
 import { badTape, split, Tag, Word } from "./layout";
-import { put } from "./shapes";
+import { arrayOf, put } from "./shapes";
 import { readStrings } from "./strings";
 import { buildSmall, type Cursor, keysOf, largeAt, stringAt } from "./values";
 
@@ -29,7 +29,7 @@ export function* build(tape: Buffer): Generator<void, unknown> {
 
 function* buildValues(cursor: Cursor, count: number, depth: number): Generator<void, unknown[]> {
   if (count > cursor.words.length - cursor.at || depth > MAX_DEPTH) throw badTape("a container is too large");
-  const values = new Array<unknown>(count);
+  const values = arrayOf(count);
   for (let index = 0; index < count; ) {
     const here = cursor.at;
     const start = largeAt(cursor.words, here);

@@ -1,9 +1,13 @@
+// No part of a tree is made by a literal or by `new Array`. Once V8 has seen the objects of such a
+// site survive a collection, as a half-built tree's do, it allocates all later ones in the old
+// generation, where they keep whole trees alive. That doubles the cost of a tree.
+
 /** Builds an object from the next values of the tape that is being read. */
 export type Constructor = () => object;
 
 /** Compiling costs about as much as building this many objects without it. */
 const USES_BEFORE_COMPILING = 32;
-/** V8 makes a dictionary of a literal with more keys, so compiling would gain nothing. */
+/** V8 makes a dictionary of an object with more keys, so compiling would gain nothing. */
 const MAX_KEYS = 127;
 const MAX_KEY_CHARS = 4096;
 const MAX_SHAPES = 1024;
@@ -20,6 +24,21 @@ export function put(object: Record<string, unknown>, key: string, value: unknown
   } else {
     object[key] = value;
   }
+}
+
+/** Returns an array with room for `length` values. */
+export function arrayOf(length: number): unknown[] {
+  return Array(length);
+}
+
+/** Makes a function's instances plain objects. */
+export function plain<Values extends unknown[]>(
+  fill: (this: Record<string, unknown>, ...values: Values) => void,
+): new (
+  ...values: Values
+) => object {
+  fill.prototype = Object.prototype;
+  return fill as never;
 }
 
 /** The shapes of recent tapes, shared so that each is compiled once. */
@@ -67,13 +86,15 @@ export class Shapes {
     return object;
   }
 
-  /** Returns a function with one object literal, or nothing where the process forbids that. */
+  /** Returns a constructor for these keys alone, or nothing where the process forbids that. */
   #compile(keys: string[]): Constructor | undefined {
-    if (!this.#canCompile) return undefined;
-    // A JSON string is a valid literal. Only a computed __proto__ makes a property.
-    const members = keys.map((key) => `${key === "__proto__" ? '["__proto__"]' : JSON.stringify(key)}:next()`);
+    // Assigning to a key such as __proto__ would not make a property.
+    if (!this.#canCompile || keys.some((key) => key in Object.prototype)) return undefined;
+    // A JSON string is a valid literal.
+    const fill = keys.map((key) => `this[${JSON.stringify(key)}]=next();`).join("");
     try {
-      return new Function("next", `return () => ({${members.join(",")}})`)(this.#next);
+      const source = `const Made = plain(function () {${fill}}); return () => new Made()`;
+      return new Function("next", "plain", source)(this.#next, plain);
     } catch (error) {
       if (!(error instanceof EvalError)) throw error;
       this.#canCompile = false;

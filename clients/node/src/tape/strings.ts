@@ -1,4 +1,5 @@
 import { badTape, type Sections, startOf } from "./layout";
+import { arrayOf } from "./shapes";
 
 /**
  * Short strings are cut from one decoded block, which is much cheaper than decoding each. V8 keeps
@@ -12,7 +13,7 @@ const WIDE = 1;
 
 /** Decodes a tape's string table in steps. */
 export function* readStrings({ stringEnds, text }: Sections): Generator<void, string[]> {
-  const strings = new Array<string>(stringEnds.length);
+  const strings = arrayOf(stringEnds.length) as string[];
   for (let index = 0; index < strings.length; ) {
     const start = startOf(stringEnds, index);
     const end = stringEnds[index] >>> 1;

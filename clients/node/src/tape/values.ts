@@ -2,7 +2,7 @@
 // read stands in module variables for the length of one synchronous call.
 
 import { badTape, type Sections, startOf, Tag, Word } from "./layout";
-import { type Shape, Shapes } from "./shapes";
+import { arrayOf, plain, type Shape, Shapes } from "./shapes";
 
 /** A tape whose strings are decoded, and a position in it. */
 export interface Cursor extends Pick<Sections, "words" | "shapeEnds" | "shapeKeys"> {
@@ -23,6 +23,13 @@ const ATTRIBUTE_WORDS = 4;
 const double = new Float64Array(1);
 const halves = new Int32Array(double.buffer);
 const allShapes = new Shapes(next);
+const Attribute = plain(function (key: string, value: object) {
+  this.key = key;
+  this.value = value;
+});
+const StringValue = plain(function (text: string) {
+  this.stringValue = text;
+});
 
 let cursor: Cursor | undefined;
 let words = NO_WORDS;
@@ -95,7 +102,7 @@ function next(): unknown {
 
 function array(count: number): unknown[] {
   if (count > Word.Large || at + count > words.length) throw badTape("an array is too long");
-  const values = new Array(count);
+  const values = arrayOf(count);
   const { attributeWord, stringValueWord } = cursor as Cursor;
   for (let index = 0; index < count; index++) {
     // String attributes are most of a tree's objects, and building them here spares several calls each.
@@ -105,10 +112,8 @@ function array(count: number): unknown[] {
       const key = words[start + 1];
       const value = words[start + 3];
       if (isString(key) && isString(value)) {
-        values[index] = {
-          key: stringAt(strings, key >>> Word.TagBits),
-          value: { stringValue: stringAt(strings, value >>> Word.TagBits) },
-        };
+        const text = new StringValue(stringAt(strings, value >>> Word.TagBits));
+        values[index] = new Attribute(stringAt(strings, key >>> Word.TagBits), text);
         if (start !== at) repeated += ATTRIBUTE_WORDS;
         at += start === at ? ATTRIBUTE_WORDS : 1;
         continue;
