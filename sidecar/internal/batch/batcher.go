@@ -157,7 +157,9 @@ func (b *Batcher) place(table *Table, p piece) {
 func (b *Batcher) review(now time.Time) {
 	if b.flushing && b.flushAfter == 0 {
 		b.flushing = false
-		b.flushes++
+		if b.flushes++; len(b.open) > 0 {
+			b.pace.sawWaiting()
+		}
 		b.shipAll(byFlush)
 	}
 	var next time.Time

@@ -47,7 +47,7 @@ func simulate(paced bool, period time.Duration) (inserts int, slowest time.Durat
 }
 
 func TestACallerOnItsOwnClockGetsTheFullWait(t *testing.T) {
-	for period := 10 * time.Millisecond; period <= 2*time.Second; period += 5 * time.Millisecond {
+	for period := 10 * time.Millisecond; period <= 7*time.Second; period += 15 * time.Millisecond {
 		if inserts, _ := simulate(true, period); inserts > 15 {
 			t.Errorf("a handoff every %s makes %d inserts a minute", period, inserts)
 		}
@@ -59,5 +59,12 @@ func TestACallerThatAwaitsIsAnsweredSoon(t *testing.T) {
 		if inserts, slowest := simulate(false, think); inserts > 5*60 || slowest > 500*time.Millisecond {
 			t.Errorf("thinking for %s: %d inserts a minute, slowest reply %s", think, inserts, slowest)
 		}
+	}
+}
+
+func TestACallerThatAwaitsAndThinksSeldomSitsOutTheTimer(t *testing.T) {
+	// With the full wait each time, it would make 11 calls.
+	if inserts, _ := simulate(false, 300*time.Millisecond); inserts < 60 {
+		t.Errorf("%d calls in a minute", inserts)
 	}
 }
