@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -49,7 +50,8 @@ func TestTheLargestPayloadsCompleteTogether(t *testing.T) {
 	for i, signal := range []string{"traces", "logs", "metrics"} {
 		payload, items := largest(signal)
 		if i == 0 {
-			payload.Body, payload.ContentEncoding = otlpgen.Gzip(payload.Body), "gzip"
+			// Two members, so that the trailer does not tell the size.
+			payload.Body, payload.ContentEncoding = append(otlpgen.Gzip(payload.Body[:len(payload.Body)-9]), otlpgen.Gzip(payload.Body[len(payload.Body)-9:])...), "gzip"
 		}
 		result := later(func() verdict { return s.otlp(payload, patient) })
 		results = append(results, func() { result().want(t, items) })
@@ -58,6 +60,32 @@ func TestTheLargestPayloadsCompleteTogether(t *testing.T) {
 	for _, check := range results {
 		check()
 	}
+}
+
+func TestTheLargestPayloadsAreDecodedAndTakenAsJSON(t *testing.T) {
+	db := chtest.Shared(t)
+	s := serveWithinBudget(t, db.TCPURL())
+	for _, signal := range otlpgen.Signals[:3] {
+		payload, _ := largest(signal)
+		body := otlpgen.Gzip(payload.Body)
+		for _, call := range []protocol.Type{protocol.TypeDecode, protocol.TypeRows} {
+			conn, _ := s.dial()
+			conn.send(protocol.Header{Type: call, ID: 1, Signal: payload.Signal, ContentEncoding: "gzip", Size: len(body), TimeoutMs: 300_000}, nil)
+			frame := conn.next()
+			for ; frame.Type == protocol.TypeReady; frame = conn.next() {
+				for chunk := range slices.Chunk(body, protocol.MaxChunkBytes) {
+					conn.send(protocol.Header{Type: protocol.TypeChunk, ID: 1}, chunk)
+				}
+			}
+			if _ = conn.Close(); frame.Type != protocol.TypeResult {
+				t.Errorf("%s of %s: %+v", call, signal, frame.Error)
+			}
+		}
+	}
+	request := append(otlpgen.JSON(otlpgen.Realistic("traces", 1000, otlpgen.Typical, 1)), '\n')
+	copies := 64 * mebibyte / len(request)
+	text := outrigger.Payload{Signal: outrigger.Traces, Body: bytes.Repeat(request, copies), ContentType: "json"}
+	s.otlp(text, outrigger.InsertOptions{Timeout: 5 * time.Minute}).want(t, 1000*copies)
 }
 
 func TestAHundredBombsAreRefused(t *testing.T) {

@@ -54,7 +54,7 @@ type Suite struct {
 func (s *Suite) Run(section Section) []report.Row {
 	owner := &trial{}
 	defer owner.end()
-	s.rows, s.server = nil, chtest.Start(owner, chtest.Options{})
+	s.rows, s.server = nil, chtest.Start(owner, chtest.Options{Direct: true})
 	section.cases(s)
 	return s.rows
 }

@@ -13,6 +13,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"runtime"
@@ -33,6 +34,7 @@ type options struct {
 	configFile    string
 	usersFile     string
 	library       string
+	direct        bool
 	exitWithStdin bool
 }
 
@@ -47,6 +49,7 @@ func main() {
 	flag.StringVar(&o.configFile, "config", "", "XML file to merge into the server's configuration")
 	flag.StringVar(&o.usersFile, "users", "", "XML file to merge into the server's users")
 	flag.StringVar(&o.library, "library", "", "path of libchdb (default: the one that `make build` installed)")
+	flag.BoolVar(&o.direct, "direct", false, "let the server listen on the ports itself: faster, but a connection reset aborts it")
 	flag.BoolVar(&o.exitWithStdin, "exit-with-stdin", false, "exit when standard input closes, so as not to outlive the parent")
 	flag.Parse()
 	fail(run(o))
@@ -62,10 +65,13 @@ func run(o options) (err error) {
 	if o.dir == "" || flag.NArg() > 0 {
 		return errors.New("usage: outrigger-clickhouse --dir DIR [flags]; --help lists the flags")
 	}
-	for _, port := range []*int{&o.tcpPort, &o.httpPort} {
-		if *port, err = proc.ClaimPort(*port); err != nil {
-			return err
-		}
+	tcpPort, err := openPort(&o.tcpPort, o.direct)
+	if err != nil {
+		return err
+	}
+	httpPort, err := openPort(&o.httpPort, o.direct)
+	if err != nil {
+		return err
 	}
 	configFile, err := writeConfig(o)
 	if err != nil {
@@ -86,12 +92,27 @@ func run(o options) (err error) {
 		"--path="+o.dir,
 		"--config-file="+configFile,
 		"--listen_host=127.0.0.1",
-		fmt.Sprint("--tcp_port=", o.tcpPort),
-		fmt.Sprint("--http_port=", o.httpPort),
+		fmt.Sprint("--tcp_port=", tcpPort),
+		fmt.Sprint("--http_port=", httpPort),
 		// HTTP comes last, so that its answer means that all is ready. The
 		// library serves for as long as the final query runs, which is for ever.
 		"--query", "CREATE DATABASE IF NOT EXISTS "+database+"; SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "+
 			"SELECT sleepEachRow(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null")
+}
+
+// openPort settles a port for clients, and returns the one that the server must listen on.
+func openPort(public *int, direct bool) (own int, err error) {
+	if *public, err = proc.ClaimPort(*public); err != nil || direct {
+		return *public, err
+	}
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", *public))
+	if err == nil {
+		own, err = proc.ClaimPort(0)
+	}
+	if err == nil {
+		go shield(listener, own)
+	}
+	return own, err
 }
 
 // announce waits for the server to answer and prints its URLs.

@@ -96,7 +96,7 @@ func (d *decoder) print(name string, request otlpfile.Request) error {
 	defer account.Close()
 	var chunks [][]byte
 	var err error
-	switch maxTapeBytes := tape.Expansion * d.config.MaxPayloadBytes; {
+	switch maxTapeBytes := d.config.MaxTreeBytes(); {
 	case d.rows:
 		chunks, err = d.mapRows(name, request, account)
 	case request.JSON:

@@ -46,7 +46,8 @@ func watchConfig(ctx context.Context, options Options, stages *pipeline.Pipeline
 			stages.Reconfigure(next.Tenants)
 			options.Log.Info("reloaded the tenants", "file", current.File, "tenants", len(next.Tenants)-1)
 		}
-		if !reflect.DeepEqual(next, current) {
+		// Reload itself has applied the log level.
+		if current.LogLevel = next.LogLevel; !reflect.DeepEqual(next, current) {
 			options.Log.Warn("the config file has changes that take a restart", "file", current.File)
 		}
 	}

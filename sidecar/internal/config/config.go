@@ -4,6 +4,7 @@ package config
 import (
 	"time"
 
+	"outrigger/protocol/tape"
 	"outrigger/sidecar/internal/table"
 )
 
@@ -45,6 +46,9 @@ type Config struct {
 	// default's settings, but never its address or credentials.
 	Tenants map[string]Tenant
 }
+
+// MaxTreeBytes bounds the tape of a decoded tree.
+func (c *Config) MaxTreeBytes() int { return min(tape.Expansion*c.MaxPayloadBytes, c.MaxOutputBytes) }
 
 // A Tenant is a destination and the way rows are batched for it.
 type Tenant struct {

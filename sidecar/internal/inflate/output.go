@@ -24,7 +24,7 @@ func (o *output) reserve(n int) (err error) {
 	if n > o.maxBytes-len(o.data) {
 		return errTooLarge
 	}
-	o.data, err = o.account.Grow(o.data, n)
+	o.data, err = o.account.GrowWithin(o.data, n, o.maxBytes)
 	return err
 }
 

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"unsafe"
@@ -44,6 +45,11 @@ func (a *Account) Alloc(n int) ([]byte, error) {
 
 // Grow returns buffer, which is nil or from this account, with room for at least more further bytes.
 func (a *Account) Grow(buffer []byte, more int) ([]byte, error) {
+	return a.GrowWithin(buffer, more, math.MaxInt)
+}
+
+// GrowWithin is Grow for a buffer that will never be longer than limit.
+func (a *Account) GrowWithin(buffer []byte, more, limit int) ([]byte, error) {
 	if cap(buffer)-len(buffer) >= more {
 		return buffer, nil
 	}
@@ -51,7 +57,7 @@ func (a *Account) Grow(buffer []byte, more int) ([]byte, error) {
 	if step > largeBytes {
 		step /= 4
 	}
-	grown, err := a.Alloc(max(len(buffer)+more, cap(buffer)+step))
+	grown, err := a.Alloc(max(len(buffer)+more, min(cap(buffer)+step, limit)))
 	if err != nil {
 		return buffer, err
 	}

@@ -5,7 +5,6 @@ import (
 	"runtime/debug"
 
 	"outrigger/protocol"
-	"outrigger/protocol/tape"
 	"outrigger/sidecar/internal/inflate"
 	"outrigger/sidecar/internal/mapping"
 	"outrigger/sidecar/internal/memory"
@@ -89,7 +88,7 @@ func (c *call) toTape() ([][]byte, error) {
 		return nil, err
 	}
 	defer c.account.Free(plain)
-	maxBytes := min(tape.Expansion*limits.MaxPayloadBytes, limits.MaxOutputBytes)
+	maxBytes := limits.MaxTreeBytes()
 	if otlpjson.BodyIsJSON(plain, c.labelledJSON) {
 		return tree.FromJSON(plain, c.account, maxBytes)
 	}

@@ -9,6 +9,8 @@ import (
 
 // Options shape a server. The zero value is a plain server in UTC.
 type Options struct {
+	// Direct leaves out the relay that shields the server from killed clients, and costs CPU.
+	Direct bool
 	// Users exist beside `default`, who has no password and may do everything.
 	Users []User
 	// Clusters gives each cluster's shards, as native ports on loopback.

@@ -1,8 +1,8 @@
 // Package chtest gives tests and benchmarks a real ClickHouse.
 //
 // Most tests call Shared. A test that needs users or settings of its own, or
-// that kills the server, calls Start. So does one that fails a native handshake
-// or resets an idle native connection: the embedded server aborts on both.
+// that kills the server, calls Start. So does one that fails a native handshake,
+// on which the embedded server aborts.
 package chtest
 
 import (
@@ -79,6 +79,10 @@ func (s *Server) run() error {
 	}
 	cmd := exec.Command(binary, "--dir", filepath.Join(s.dir, "data"),
 		"--tcp-port", fmt.Sprint(s.TCPPort), "--http-port", fmt.Sprint(s.HTTPPort))
+	// A server recognises itself in a cluster by the port that it listens on.
+	if s.options.Direct || len(s.options.Clusters) > 0 {
+		cmd.Args = append(cmd.Args, "--direct")
+	}
 	cmd.Env = append(os.Environ(), "TZ="+s.options.timeZone())
 	for flag, xml := range map[string]string{"config": s.options.configXML(), "users": s.options.usersXML()} {
 		path := filepath.Join(s.dir, flag+".xml")
