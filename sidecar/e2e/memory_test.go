@@ -65,11 +65,13 @@ func TestTheLargestPayloadsCompleteTogether(t *testing.T) {
 func TestTheLargestPayloadsAreDecodedAndTakenAsJSON(t *testing.T) {
 	db := chtest.Shared(t)
 	s := serveWithinBudget(t, db.TCPURL())
+	// rows holds both the columns and their tape, for which it needs the budget of a larger container.
+	sidecars := map[protocol.Type]*sidecar{protocol.TypeDecode: s, protocol.TypeRows: serve(t, "", "--memory", "256MiB")}
 	for _, signal := range otlpgen.Signals[:3] {
 		payload, _ := largest(signal)
 		body := otlpgen.Gzip(payload.Body)
-		for _, call := range []protocol.Type{protocol.TypeDecode, protocol.TypeRows} {
-			conn, _ := s.dial()
+		for call, server := range sidecars {
+			conn, _ := server.dial()
 			conn.send(protocol.Header{Type: call, ID: 1, Signal: payload.Signal, ContentEncoding: "gzip", Size: len(body), TimeoutMs: 300_000}, nil)
 			frame := conn.next()
 			for ; frame.Type == protocol.TypeReady; frame = conn.next() {
@@ -81,6 +83,9 @@ func TestTheLargestPayloadsAreDecodedAndTakenAsJSON(t *testing.T) {
 				t.Errorf("%s of %s: %+v", call, signal, frame.Error)
 			}
 		}
+	}
+	if peak := peakResident(t, sidecars[protocol.TypeRows].process); peak > 256*mebibyte && !raceDetector {
+		t.Errorf("rows took %d MiB", peak/mebibyte)
 	}
 	request := append(otlpgen.JSON(otlpgen.Realistic("traces", 1000, otlpgen.Typical, 1)), '\n')
 	copies := 64 * mebibyte / len(request)

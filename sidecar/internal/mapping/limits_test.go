@@ -115,14 +115,14 @@ func outcome(t *testing.T, plan *mapping.Plan, wire []byte) string {
 		}
 		return err.Error()
 	}
-	if _, err := mapping.Rows(out.Segments, account, 0); err != nil {
-		t.Error(err)
-	}
 	var blocks bytes.Buffer
 	for _, b := range cut(out.Segments, 20000) {
 		if _, err := frozen.Encode(&blocks, b.encode); err != nil || b.rows > 1 && b.sizer.Bytes() > 20000 {
 			t.Errorf("a batch of %d rows and %d bytes: %v", b.rows, b.sizer.Bytes(), err)
 		}
+	}
+	if _, err := mapping.Rows(out.Segments, account, 0); err != nil {
+		t.Error(err)
 	}
 	return blocks.String()
 }

@@ -24,9 +24,10 @@ import (
 
 // Rows reads the segments of one Map back as a tape of {table: [row, ...]}, in the payload's order.
 // Inserted as JSONEachRow, the rows give what the segments would. The chunks belong to the account.
+// Each segment is freed once it has been read, to make room for the tape.
 func Rows(segments []segment.Segment, account *memory.Account, maxOutputBytes int) ([][]byte, error) {
 	maxOutputBytes = cmp.Or(maxOutputBytes, math.MaxInt32)
-	r := rowWriter{tape: tape.NewWriter(account, maxOutputBytes)}
+	r := rowWriter{tape: tape.NewWriter(account, maxOutputBytes), account: account}
 	r.meter.Open(account)
 	defer r.meter.Close()
 	var layouts []*native.Layout
@@ -56,8 +57,9 @@ func Rows(segments []segment.Segment, account *memory.Account, maxOutputBytes in
 }
 
 type rowWriter struct {
-	tape  *tape.Writer
-	meter scratch.Meter
+	tape    *tape.Writer
+	account *memory.Account
+	meter   scratch.Meter
 	// segment is the one being read.
 	segment *native.Segment
 	text    []byte
@@ -97,7 +99,10 @@ func (r *rowWriter) writeTable(layout *native.Layout, segments []*native.Segment
 	shape := r.tape.Shape(target.Columns...)
 	for _, at := range order {
 		r.tape.BeginShape(shape)
-		r.writeRow(&readers[at.segment], columns, int(at.row))
+		reader := &readers[at.segment]
+		if r.writeRow(reader, columns, int(at.row)); int(at.row) == reader.Rows()-1 {
+			reader.Free(r.account)
+		}
 		if r.tape.End(); r.tape.Err() != nil {
 			scratch.Abort(r.tape.Err())
 		}

@@ -87,7 +87,11 @@ func (a *Account) Free(buffer []byte) {
 func (a *Account) Charge(n int) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.charge(n)
+	err := a.charge(n)
+	if err == nil {
+		a.budget.pool.adopt(n)
+	}
+	return err
 }
 
 func (a *Account) charge(n int) error {
@@ -123,7 +127,11 @@ func (a *Account) Wanted() int {
 func (a *Account) Close() {
 	a.mu.Lock()
 	for _, buffer := range a.buffers {
+		a.used -= cap(buffer)
 		a.budget.pool.put(buffer)
+	}
+	if a.used > 0 {
+		a.budget.pool.adopt(-a.used)
 	}
 	a.buffers, a.used = nil, 0
 	a.mu.Unlock()

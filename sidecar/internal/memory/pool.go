@@ -48,8 +48,23 @@ func (p *pool) get(size int) []byte {
 		p.mu.Unlock()
 		return buffer
 	}
+	p.makeRoomAndUnlock(true)
+	return make([]byte, 0, size)
+}
+
+// adopt counts n bytes that a stage allocates by itself or, if n is negative, has let go of.
+func (p *pool) adopt(n int) {
+	p.mu.Lock()
+	if p.inUse += n; -n > largeBytes {
+		p.dropped -= n
+	}
+	p.makeRoomAndUnlock(false)
+}
+
+// makeRoomAndUnlock drops the idle buffers if they are in the way, or did not serve a fresh request.
+func (p *pool) makeRoomAndUnlock(fresh bool) {
 	crowded := p.inUse+p.kept+p.dropped > p.capacity
-	if crowded || p.kept > p.inUse+spareBytes {
+	if crowded || (fresh && p.kept > p.inUse+spareBytes) {
 		p.idle, p.kept, p.dropped = nil, 0, p.dropped+p.kept
 	}
 	// Small amounts are left to the collector's own pace.
@@ -61,7 +76,6 @@ func (p *pool) get(size int) []byte {
 	if collect {
 		debug.FreeOSMemory()
 	}
-	return make([]byte, 0, size)
 }
 
 func (p *pool) put(buffer []byte) {

@@ -3,7 +3,9 @@ package native
 import (
 	"encoding/binary"
 	"sort"
+	"unsafe"
 
+	"outrigger/sidecar/internal/memory"
 	"outrigger/sidecar/internal/segment"
 )
 
@@ -27,6 +29,12 @@ func (s *Segment) Partition() int64 { return s.partition }
 
 // Rows implements segment.Segment.
 func (s *Segment) Rows() int { return s.rows }
+
+// Free gives the segment's buffer back to the account that it was sealed with.
+func (s *Segment) Free(account *memory.Account) {
+	account.Free(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s.words))), 1))
+	s.words, s.data = nil, nil
+}
 
 // Item implements segment.Segment.
 func (s *Segment) Item(row int) int {
