@@ -242,10 +242,10 @@ func TestItemsKeepTheirPlacesOverManyPartitions(t *testing.T) {
 		records = append(records, join(fixed(1, now+uint64(i%300)*86400e9), msg(5, anyValue(i))))
 	}
 	out := mustMap(t, builtinPlan(t, "logs"), items(records...))
+	equal(t, len(cut(out.Segments, 1<<20)), 300)
 	for i, row := range rowsOf(t, out)["otel_logs"] {
 		equal(t, strings.Contains(string(row), fmt.Sprintf(`"Body":"%d"`, i)), true)
 	}
-	equal(t, len(cut(out.Segments, 1<<20)), 300)
 }
 
 func TestLargeDictionariesAndUnknownExpressions(t *testing.T) {
