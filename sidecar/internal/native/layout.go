@@ -78,7 +78,7 @@ type Column struct {
 
 // A Layout is the columns of one table. It must not change once a Builder has been made of it.
 type Layout struct {
-	table   string
+	target  frozen.Target
 	columns []*Column
 	nodes   []*Node
 	forms   []Form // by stream
@@ -91,20 +91,14 @@ type Layout struct {
 
 // NewLayout returns a layout without columns.
 func NewLayout(table string) *Layout {
-	return &Layout{table: table, forms: make([]Form, firstColumnStream)}
+	return &Layout{target: frozen.Target{Table: table, Format: frozen.Native}, forms: make([]Form, firstColumnStream)}
 }
 
 // Columns returns the columns that are sent.
 func (l *Layout) Columns() []*Column { return l.columns }
 
 // Target implements segment.Layout.
-func (l *Layout) Target() frozen.Target {
-	target := frozen.Target{Table: l.table, Format: frozen.Native}
-	for _, c := range l.columns {
-		target.Columns = append(target.Columns, c.Name)
-	}
-	return target
-}
+func (l *Layout) Target() frozen.Target { return l.target }
 
 // Exact implements segment.Layout.
 func (l *Layout) Exact() bool { return !l.guessed }
@@ -126,7 +120,7 @@ func (l *Layout) Add(name string, t *column.Type, level, offsets int, sent bool)
 	}
 	c.Root = l.addNode(c, t, nil, offsets, sent)
 	if sent {
-		l.columns = append(l.columns, c)
+		l.columns, l.target.Columns = append(l.columns, c), append(l.target.Columns, name)
 	}
 	return c
 }
