@@ -198,6 +198,9 @@ func TestMendedRowsUnderTheOldKeyDoubleNothing(t *testing.T) {
 		}
 		wantOnce(t, db, "numbers", "n", 60_000*(i+1))
 	}
+	short := outrigger.RowsOptions{Key: "one piece, of which nothing was written"}
+	s.rows("numbers", append(numbers(0, 10_000), `{"n":"x"}`...), short).wantError(t, outrigger.Rejected)
+	s.rows("numbers", numbers(0, 10_000), short).want(t, 10_000)
 }
 
 func TestOnlyEqualColumnsAndSettingsShareABatch(t *testing.T) {

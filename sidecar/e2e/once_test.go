@@ -117,18 +117,39 @@ func TestATokenThatOutlivedItsPartInACrashLosesNoRow(t *testing.T) {
 		url, address := reach(server.DB, protocol)
 		proxy := faultproxy.Start(t, address)
 		result := cutAfterCommit(serve(t, proxy.URL(url)), proxy, server.DB, plainRows)
-		// What a crash between logging the token and committing the part leaves behind.
-		part := server.Query("SELECT path FROM system.parts WHERE table = 'numbers'")
-		server.Kill()
-		if err := os.RemoveAll(part); err != nil {
-			t.Fatal(err)
-		}
-		server.Restart()
+		crashBeforeCommit(t, server, "numbers")
 		wantOnce(t, server.DB, "numbers", "n", 0)
 		proxy.Resume()
 		result().wantDoubt(t)
 		wantOnce(t, server.DB, "numbers", "n", 100)
 	}
+}
+
+func TestADedupTokenThatOutlivedItsPartNeverGetsAReceipt(t *testing.T) {
+	t.Parallel()
+	server := chtest.Start(t, chtest.Options{})
+	server.Exec(numbersTable + deduplicated)
+	proxy := faultproxy.Start(t, server.TCPAddr())
+	s := serve(t, proxy.URL(server.TCPURL()))
+	options := outrigger.RowsOptions{Key: "k", DedupToken: "mine"}
+	result := cutAfterCommit(s, proxy, server.DB, options)
+	crashBeforeCommit(t, server, "numbers")
+	proxy.Resume()
+	result().wantError(t, outrigger.UnknownOutcome, "new token")
+	s.rows("numbers", numbers(0, 100), options).wantError(t, outrigger.UnknownOutcome, "new token")
+	s.rows("numbers", numbers(0, 100), outrigger.RowsOptions{DedupToken: "new"}).want(t, 100)
+	wantOnce(t, server.DB, "numbers", "n", 100)
+}
+
+// crashBeforeCommit leaves what a crash between logging a token and committing its part does.
+func crashBeforeCommit(t *testing.T, server *chtest.Server, table string) {
+	t.Helper()
+	part := server.Query("SELECT path FROM system.parts WHERE table = " + chtest.Quote(table))
+	server.Kill()
+	if err := os.RemoveAll(part); err != nil {
+		t.Fatal(err)
+	}
+	server.Restart()
 }
 
 func TestARepeatOfASecondCopyIsStillInDoubt(t *testing.T) {
@@ -264,12 +285,7 @@ func TestATokenThatOutlivedItsPartOnAShardLosesNoRow(t *testing.T) {
 	run.setUp(t)
 	initiator, shard := run.servers[0], run.servers[1]
 	result := cutAfterCommit(run.sidecar, run.proxy, initiator.DB, plainRows)
-	part := shard.Query("SELECT path FROM system.parts WHERE table = 'numbers_local'")
-	shard.Kill()
-	if err := os.RemoveAll(part); err != nil {
-		t.Fatal(err)
-	}
-	shard.Restart()
+	crashBeforeCommit(t, shard, "numbers_local")
 	run.proxy.Resume()
 	result().wantDoubt(t)
 	if rows := initiator.Int("SELECT uniqExact(n) FROM numbers"); rows != 100 {

@@ -136,13 +136,9 @@ func (c *Courier) partsBefore(ctx context.Context, address, cluster string) (int
 	if time.Since(known.at) < witnessLife {
 		return known.partsWritten, nil
 	}
-	witness, err := c.client.Witness(ctx, address, cluster)
-	for began := time.Now(); err == nil && witness.Uptime == 0 && time.Since(began) < 2*time.Second && sleep(ctx, youthMargin/3) == nil; {
-		witness, err = c.client.Witness(ctx, address, cluster)
-	}
-	if fault, ok := errors.AsType[*sink.Error](err); ok && fault.Class == sink.Setup {
-		// The insert may be allowed where this query is not, and otherwise has the better message.
-		witness, err = sink.Witness{PartsWritten: -1}, nil
+	witness, err := c.witness(ctx, address, cluster)
+	for began := time.Now(); err == nil && witness.Complete && witness.Uptime == 0 && time.Since(began) < 2*time.Second && sleep(ctx, youthMargin/3) == nil; {
+		witness, err = c.witness(ctx, address, cluster)
 	}
 	if err == nil && witness.Uptime == time.Second {
 		err = sleep(ctx, youthMargin)
@@ -154,4 +150,14 @@ func (c *Courier) partsBefore(ctx context.Context, address, cluster string) (int
 	defer c.mu.Unlock()
 	c.witnesses[key] = testimony{witness.PartsWritten, time.Now()}
 	return witness.PartsWritten, nil
+}
+
+// witness takes a refusal for an incomplete answer. The insert may be allowed where this query is not,
+// and otherwise has the better message.
+func (c *Courier) witness(ctx context.Context, address, cluster string) (sink.Witness, error) {
+	witness, err := c.client.Witness(ctx, address, cluster)
+	if fault, ok := errors.AsType[*sink.Error](err); ok && fault.Class == sink.Setup {
+		return sink.Witness{PartsWritten: -1}, nil
+	}
+	return witness, err
 }

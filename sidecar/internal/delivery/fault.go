@@ -27,7 +27,7 @@ func Explain(err error, mayBeWritten bool) *protocol.Error {
 		}
 	}
 	// A refusal of the rows themselves stays final, as asking again could only double them.
-	if mayBeWritten && explained.Code.Retryable() {
+	if mayBeWritten && explained.Code.Retryable() && !errors.Is(err, errTokenSpent) {
 		explained.Message += "; the rows may be written, so ask again with the same key"
 		if explained.Code != protocol.Misconfigured {
 			explained.Code = protocol.UnknownOutcome

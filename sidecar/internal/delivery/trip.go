@@ -31,7 +31,7 @@ func (t *trip) unsettled() bool { return t.attempt.Since != 0 }
 // try makes one attempt, and reports whether its outcome is final.
 func (t *trip) try(ctx context.Context) (Outcome, bool) {
 	address := t.preferredAddress()
-	if t.unsettled() && (t.failedAt.IsZero() || time.Since(t.failedAt) < loyalty) {
+	if t.unsettled() && t.attempt.Address != "" && (t.failedAt.IsZero() || time.Since(t.failedAt) < loyalty) {
 		address = t.attempt.Address
 	}
 	outcome, err := t.send(ctx, address)
@@ -138,7 +138,10 @@ func (t *trip) settle(ctx context.Context, schema *table.Schema, report sink.Rep
 		t.attempt.Doubt = t.attempt.Doubt || !dropped
 		return false, nil
 	}
-	witness, err := t.client.Witness(ctx, t.attempt.Address, schema.Cluster)
+	if stored && t.attempt.Doubt {
+		return false, nil
+	}
+	witness, err := t.witness(ctx, t.attempt.Address, schema.Cluster)
 	if err != nil {
 		return false, err
 	}

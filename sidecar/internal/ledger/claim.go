@@ -38,6 +38,8 @@ type Status struct {
 	Complete bool
 	// Doubt means that some rows may be stored twice, or will be if they are sent again.
 	Doubt bool
+	// Known means that the key is remembered at all.
+	Known bool
 	// Taken means that some rows are, may be or will be written.
 	Taken bool
 	// Earlier means that the key came before the call that asks first sent it.
@@ -59,7 +61,7 @@ func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 }
 
 func (m *memo) status() Status {
-	return Status{Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: m.Written > 0 || m.Doubt || m.owners > 0}
+	return Status{Known: true, Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: m.Written > 0 || m.Doubt || m.owners > 0}
 }
 
 func (l *Ledger) mayHaveForgotten(firstSent time.Time) bool {
@@ -118,6 +120,15 @@ func (c Claim) Bind() {
 		l.remember(c.memo, time.Now().UnixMilli())
 		// On a full disk this lasts only until a restart, and no batch is taken before that is mended.
 		_ = l.appendLog([]*memo{c.memo})
+	}
+}
+
+// Rebind ties a bound key to other bytes, unless some of its rows are taken.
+func (l *Ledger) Rebind(key Key, digest uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if m := l.memos[key]; m != nil && m.Digest != digest && !m.status().Taken {
+		m.Digest, m.Total = digest, 0
 	}
 }
 

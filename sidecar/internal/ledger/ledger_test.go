@@ -216,6 +216,20 @@ func TestAKeyOfManyBatchesCountsOnce(t *testing.T) {
 	}
 }
 
+func TestABoundKeyStillKnowsItsMissingRowsAfterARestart(t *testing.T) {
+	l, _ := open(t, options(t.TempDir()))
+	refused := must(l.Claim(key("a"), 6, time.Time{}, nil))
+	refused.Bind()
+	refused.Release()
+	l.Rebind(key("a"), 7)
+	_ = must(freeze(l, "a", 0, 1)).Leave()
+	l, unfinished := reopen(t, l)
+	unfinished[0].Land(false)
+	if got := status(l, "a"); got.Complete || got.Written != 2 || got.Digest != 7 {
+		t.Fatalf("%+v", got)
+	}
+}
+
 func TestAFullSpoolRefuses(t *testing.T) {
 	o := options(t.TempDir())
 	o.MaxSpoolBytes = 100

@@ -91,7 +91,7 @@ func (b *Batch) read() error {
 		return errTorn
 	}
 	b.Frozen.Body.Data = io.NewSectionReader(b.file, bodyOffset, bodyBytes)
-	b.Attempt = Attempt{Token: b.Frozen.Token}
+	b.Attempt = b.firstAttempt()
 	for err == nil {
 		var attempt Attempt
 		if rest, err = nextRecord(rest, &attempt); err == nil {
@@ -107,6 +107,11 @@ func (b *Batch) read() error {
 func (b *Batch) adopt() (missing bool) {
 	for _, entry := range b.Entries {
 		m := b.ledger.memoFor(&state{Key: entry.Key, Digest: entry.Digest, SeenAt: entry.SeenAt, Total: entry.Total, Doubt: entry.Doubt})
+		// The log can have the key from before it was rebound, or its rows were counted.
+		if m.Digest != entry.Digest && m.Written == 0 {
+			m.Digest, m.Total = entry.Digest, 0
+		}
+		m.Total, m.Doubt = max(m.Total, entry.Total), m.Doubt || entry.Doubt
 		m.owners++
 		b.memos = append(b.memos, m)
 

@@ -97,9 +97,9 @@ func (l *Ledger) Freeze(manifest Manifest, shares []Share, write func(*frozen.Wr
 	if manifest.CallersToken = manifest.Frozen.Token != ""; !manifest.CallersToken {
 		manifest.Frozen.Token = name
 	}
-	b := &Batch{Manifest: manifest, Attempt: Attempt{Token: manifest.Frozen.Token}, ledger: l, path: filepath.Join(l.Dir, spoolPrefix+name)}
+	b := &Batch{Manifest: manifest, ledger: l, path: filepath.Join(l.Dir, spoolPrefix+name)}
 	err := b.enter(shares)
-	if err == nil {
+	if b.Attempt = b.firstAttempt(); err == nil {
 		b.file, err = os.OpenFile(b.path, os.O_CREATE|os.O_EXCL|os.O_RDWR, 0o600)
 	}
 	if err == nil {
@@ -111,6 +111,14 @@ func (l *Ledger) Freeze(manifest Manifest, shares []Share, write func(*frozen.Wr
 		return nil, diskFault(err)
 	}
 	return b, err
+}
+
+// firstAttempt is the state before any send. A caller's token may already be open from an earlier batch.
+func (m *Manifest) firstAttempt() Attempt {
+	if m.CallersToken && len(m.Entries) > 0 && m.Entries[0].Doubt {
+		return Attempt{Token: m.Frozen.Token, Since: m.Entries[0].SeenAt, Sends: 1, PartsWritten: -1, Doubt: true}
+	}
+	return Attempt{Token: m.Frozen.Token}
 }
 
 func diskFault(err error) error {

@@ -67,7 +67,7 @@ func (c *call) waits() bool { return c.stage == queued || c.stage == receiving |
 // enqueue puts the call in its lane's queue: at the front, if it has had its turn before.
 func (c *call) enqueue(again bool) {
 	l := c.lane
-	if c.session.closed {
+	if c.session.closed || c.withdrawn {
 		c.fail(errWithdrawn)
 		return
 	}
@@ -215,7 +215,7 @@ func (c *call) leaveStage() {
 
 func (c *call) fail(err *protocol.Error) {
 	// Other bytes in the place of a failed piece would overlap with the pieces that have landed.
-	if c.handoff != nil && (c.Piece > 0 || c.lane.Ledger.Status(c.keyOf(1), time.Time{}).Taken) {
+	if c.handoff != nil && (c.isOfLongRows() || c.mayHaveNextPiece()) {
 		c.handoff.Claim.Bind()
 	}
 	c.leaveStage()

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"errors"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -65,6 +66,9 @@ func (c *call) claim() (layout *jsonlines.Layout, claimed bool, err error) {
 	if c.session.closed {
 		// Its resend may already have been told that nothing is written.
 		return nil, false, errWithdrawn
+	}
+	if status := l.Ledger.Status(c.key, time.Time{}); status.Known && !status.Taken && !c.isOfLongRows() {
+		l.Ledger.Rebind(c.key, digest)
 	}
 	claim, err := l.Ledger.Claim(c.key, digest, c.firstSent, func() { go c.unpark(digest) })
 	switch {

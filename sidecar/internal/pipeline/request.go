@@ -50,6 +50,16 @@ func (c *call) keyOf(piece int) ledger.Key {
 	return ledger.NewKey(c.Tenant, string(c.Signal)+"/"+c.Table, c.Key, piece)
 }
 
+// isOfLongRows reports whether the call's key is known to have several pieces.
+func (c *call) isOfLongRows() bool {
+	return c.Piece > 0 || c.session.Ledger.Status(c.keyOf(1), time.Time{}).Known
+}
+
+// mayHaveNextPiece reports whether the call is long enough for a client to have cut its rows here.
+func (c *call) mayHaveNextPiece() bool {
+	return c.Type == protocol.TypeInsertRows && c.Size >= protocol.MaxChunkBytes/8
+}
+
 // check refuses a call by its header alone.
 func (c *call) check(unknownKey error) error {
 	isRows := c.Type == protocol.TypeInsertRows

@@ -180,7 +180,7 @@ func (s *Session) cancel(id uint32) {
 	if c := s.calls[id]; c != nil && c.waits() {
 		c.fail(errWithdrawn)
 		c.lane.advance()
-	} else if c != nil && c.stage == working {
+	} else if c != nil {
 		c.withdrawn = true
 	}
 }
