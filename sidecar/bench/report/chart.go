@@ -33,7 +33,7 @@ func Chart(rows []Row) string {
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12" fill="#1f2328">
 <rect width="100%%" height="100%%" fill="#fff"/>
 <text x="%d" y="28" font-size="17" font-weight="bold">Outrigger beside its peers</text>
-<text x="%[3]d" y="46" fill="#59636e">Shorter is better. Each pair has its own scale, and shows the least flattering of its cases.</text>
+<text x="%[3]d" y="46" fill="#59636e">Shorter is better. Each pair has its own scale, and shows its least flattering case on typical data.</text>
 `, chartWidth, headHeight+pairHeight*len(pairs)+8, barLeft)
 	for i, pair := range pairs {
 		top := headHeight + pairHeight*i
