@@ -90,7 +90,7 @@ clean: ## Remove all that was built or installed
 
 # need-go is phony, so these always run, and Go's own cache decides what to rebuild.
 bin/outrigger: need-go
-	go build -ldflags '-X main.version=$(VERSION)' -o $@ ./sidecar/cmd/outrigger
+	go build -ldflags '-X outrigger/sidecar/internal/cli.version=$(VERSION)' -o $@ ./sidecar/cmd/outrigger
 
 bin/outrigger-clickhouse: need-go $(CHDB)
 	go build -o $@ ./sidecar/cmd/outrigger-clickhouse

@@ -43,7 +43,7 @@ image-list = $(and $(filter buildah,$(BUILDER)),$(word 2,$(ARCHES)))
 
 $(RELEASE)/%/outrigger: need-go
 	GOOS=$(word 1,$(subst _, ,$*)) GOARCH=$(word 2,$(subst _, ,$*)) \
-		go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./sidecar/cmd/outrigger
+		go build -trimpath -ldflags '-s -w -X outrigger/sidecar/internal/cli.version=$(VERSION)' -o $@ ./sidecar/cmd/outrigger
 
 ifdef FULL
 test-deploy: export TEST_PLATFORMS = $(PLATFORMS)

@@ -42,6 +42,8 @@ func (c Code) NotTaken() bool {
 type Error struct {
 	Code    Code   `msgpack:"code"`
 	Message string `msgpack:"message"`
+	// Retryable means that the same call can succeed later. It serves a client that does not know Code.
+	Retryable bool `msgpack:"retryable,omitempty"`
 	// Written counts the handoff's rows that ClickHouse is known to hold.
 	Written int `msgpack:"written,omitempty"`
 	// Row is the refused row, counted from 1 within the handoff, or 0 if it is not known.

@@ -25,6 +25,9 @@ const (
 	TypeError    Type = "error"
 )
 
+// FeatureLast is listed in a Hello's Features by a sidecar that knows Header.Last.
+const FeatureLast = "last"
+
 // A Signal is a kind of OTLP telemetry.
 type Signal string
 
@@ -56,6 +59,8 @@ type Header struct {
 	Key    string `msgpack:"key,omitempty"`
 	// Piece numbers the handoffs that share a key, when long rows travel in pieces.
 	Piece int `msgpack:"piece,omitempty"`
+	// Last marks the last piece of insertRows. Without it, a further piece may follow.
+	Last bool `msgpack:"last,omitempty"`
 	// ResentAfterMs is set when the client repeats a handoff by itself: the time since it first
 	// sent it, at least 1.
 	ResentAfterMs int64 `msgpack:"resentAfterMs,omitempty"`
@@ -80,7 +85,7 @@ type Hello struct {
 	Version int `msgpack:"version"`
 	// Release is the sidecar's own version.
 	Release string `msgpack:"release,omitempty"`
-	// Features are the calls that the sidecar knows.
+	// Features are the calls and optional keys that the sidecar knows.
 	Features []string `msgpack:"features,omitempty"`
 	// Disabled means that the sidecar takes no new work.
 	Disabled bool `msgpack:"disabled,omitempty"`

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"outrigger/sidecar/internal/config"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/limits"
+	"outrigger/sidecar/internal/config/limits"
 	"outrigger/sidecar/internal/metrics"
 	"outrigger/sidecar/internal/pipeline"
 	"outrigger/sidecar/internal/server"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 // hurriedFlush bounds the last flush after a second signal.

@@ -5,7 +5,7 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 
-	"outrigger/sidecar/internal/limits"
+	"outrigger/sidecar/internal/config/limits"
 )
 
 const (

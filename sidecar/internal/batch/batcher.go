@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"outrigger/sidecar/internal/segment"
+	"outrigger/sidecar/internal/rows"
 )
 
 // A trigger is why a batch left.
@@ -51,7 +51,7 @@ type Batcher struct {
 }
 
 type openKey struct {
-	layout    segment.Layout
+	layout    rows.Layout
 	partition int64
 }
 
@@ -82,7 +82,7 @@ func (b *Batcher) Forget() {
 }
 
 // Add batches the rows of an announced call. With flush, its caller has asked for one meanwhile.
-func (b *Batcher) Add(h *Handoff, rows []segment.Slice, tableOf func(segment.Layout) *Table, flush bool) {
+func (b *Batcher) Add(h *Handoff, rows []rows.Range, tableOf func(rows.Layout) *Table, flush bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var alone pieces

@@ -3,24 +3,24 @@ package batch
 import (
 	"math"
 
-	"outrigger/sidecar/internal/segment"
+	"outrigger/sidecar/internal/rows"
 )
 
 // A cut is rows gathered for one insert.
 type cut struct {
 	table  *Table
-	layout segment.Layout
+	layout rows.Layout
 	pieces pieces
 	rows   int
 	// sizer is there while the cut takes rows, and sized is its result.
-	sizer segment.Sizer
+	sizer rows.Sizer
 	sized int
 	// scale is the one that it was cut by, or the one measured on its own rows.
 	scale             float64
 	guessed, measured bool
 }
 
-func newCut(table *Table, layout segment.Layout) *cut {
+func newCut(table *Table, layout rows.Layout) *cut {
 	return &cut{table: table, layout: layout, sizer: layout.NewSizer()}
 }
 
@@ -29,7 +29,7 @@ func wholeCut(table *Table, ps pieces) *cut {
 	c := newCut(table, ps[0].Layout())
 	c.scale, _ = table.currentScale(c.layout)
 	for _, p := range ps {
-		c.rows += c.sizer.Add(p.Slice, math.MaxInt)
+		c.rows += c.sizer.Add(p.Range, math.MaxInt)
 	}
 	c.pieces, c.sized, c.sizer = ps, c.sizer.Bytes(), nil
 	return c
@@ -46,7 +46,7 @@ func (c *cut) take(p piece) int {
 	}
 	bounds, taken := c.table.bounds(), 0
 	for taken < p.rows() {
-		next := segment.Slice{Segment: p.Segment, From: p.From + taken, To: p.To}
+		next := rows.Range{Segment: p.Segment, From: p.From + taken, To: p.To}
 		if c.rows < bounds.fewRows {
 			next.To = min(next.To, next.From+bounds.fewRows-c.rows)
 		}

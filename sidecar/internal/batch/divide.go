@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/delivery"
-	"outrigger/sidecar/internal/sink"
 )
 
 // singly is how many bad rows of a batch are taken out one by one, which makes no further parts.
@@ -13,9 +13,9 @@ import (
 const singly = 4
 
 // divide finds what ClickHouse refused in a batch, and lands the rest.
-func (s *shipment) divide(c *cut, fault *sink.Error, depth int) {
+func (s *shipment) divide(c *cut, fault *clickhouse.Error, depth int) {
 	var before, after pieces // the refused row is the first of after
-	if fault.Class == sink.BadRow && fault.Row >= 1 && fault.Row <= c.rows {
+	if fault.Class == clickhouse.BadRow && fault.Row >= 1 && fault.Row <= c.rows {
 		before, after = c.pieces.cut(fault.Row - 1)
 	} else if c.rows == 1 {
 		after = c.pieces
@@ -35,7 +35,7 @@ func (s *shipment) divide(c *cut, fault *sink.Error, depth int) {
 	}
 
 	refusal := delivery.Explain(fault, false)
-	if after != nil && fault.Class == sink.BadRow {
+	if after != nil && fault.Class == clickhouse.BadRow {
 		bad, rest := after.cut(1)
 		if whole := h.Reject(bad[0].Item(bad[0].From), refusal.Message); whole != nil {
 			refusal.Message, refusal.Row = whole.Message, whole.Row

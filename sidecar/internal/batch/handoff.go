@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/segment"
+	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 const (
@@ -93,13 +93,13 @@ func (h *Handoff) reportOverdue(cause *protocol.Error) {
 
 // Begin readies the handoff for its segments, which hold heldBytes of memory, and returns the rows
 // that are neither written under its key nor rejected already.
-func (h *Handoff) Begin(segments []segment.Segment, heldBytes int) []segment.Slice {
+func (h *Handoff) Begin(segments []rows.Segment, heldBytes int) []rows.Range {
 	for _, s := range segments {
 		h.total += s.Rows()
 	}
 	h.arrived, h.rowBytes = time.Now(), heldBytes/max(h.total, 1)+1
 	written := h.Claim.Expect(h.total)
-	missing := make([]segment.Slice, 0, len(segments))
+	missing := make([]rows.Range, 0, len(segments))
 	for _, s := range segments {
 		var skip ledger.RowSet
 		if written != nil {
@@ -122,9 +122,9 @@ func (h *Handoff) Begin(segments []segment.Segment, heldBytes int) []segment.Sli
 	return missing
 }
 
-func appendRun(runs []segment.Slice, s segment.Segment, from, to int) []segment.Slice {
+func appendRun(runs []rows.Range, s rows.Segment, from, to int) []rows.Range {
 	if from == to {
 		return runs
 	}
-	return append(runs, segment.Slice{Segment: s, From: from, To: to})
+	return append(runs, rows.Range{Segment: s, From: from, To: to})
 }

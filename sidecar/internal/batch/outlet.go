@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/delivery"
-	"outrigger/sidecar/internal/ledger"
 	"outrigger/sidecar/internal/metrics"
-	"outrigger/sidecar/internal/sink"
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 // An Outlet is where a tenant's batches go.
@@ -20,7 +20,7 @@ type Outlet struct {
 	Context     context.Context
 	Shipping    *sync.WaitGroup
 	Destination ledger.Destination
-	Client      *sink.Client
+	Client      *clickhouse.Client
 	Courier     *delivery.Courier
 	Ledger      *ledger.Ledger
 	Metrics     *metrics.Recorder
@@ -63,7 +63,7 @@ func (o *Outlet) Finish(spooled *ledger.Batch) {
 	outcome := o.deliver(delivery.Job{
 		Batch:   spooled,
 		Backoff: &delivery.Backoff{},
-		Schema:  func(ctx context.Context) (*table.Schema, error) { return o.Client.Describe(ctx, name) },
+		Schema:  func(ctx context.Context) (*schema.Schema, error) { return o.Client.Describe(ctx, name) },
 		Setback: func(error, bool, time.Time) bool { return true },
 	})
 	if outcome.Landed {

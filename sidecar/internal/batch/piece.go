@@ -2,13 +2,13 @@ package batch
 
 import (
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/segment"
+	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 // A piece is some rows of a handoff.
 type piece struct {
-	segment.Slice
+	rows.Range
 	handoff *Handoff
 }
 
@@ -31,10 +31,10 @@ func (ps pieces) rows() (rows int) {
 	return rows
 }
 
-func (ps pieces) slices() []segment.Slice {
-	slices := make([]segment.Slice, len(ps))
+func (ps pieces) slices() []rows.Range {
+	slices := make([]rows.Range, len(ps))
 	for i, p := range ps {
-		slices[i] = p.Slice
+		slices[i] = p.Range
 	}
 	return slices
 }

@@ -3,7 +3,7 @@ package batch
 import (
 	"math/rand/v2"
 
-	"outrigger/sidecar/internal/frozen"
+	"outrigger/sidecar/internal/rows"
 )
 
 const (
@@ -42,12 +42,12 @@ func (s *shipment) fit(c *cut) (*cut, pieces) {
 
 // measure sets the cut's scale from a sample. If that fails, the old one stands.
 func (s *shipment) measure(c *cut) {
-	rows := min(max(int(float64(c.rows)*sampleBytes/float64(c.sized+1)), leastSampleRows), c.rows)
-	sample := wholeCut(c.table, c.pieces.sample(c.rows, rows))
-	body, err := frozen.EncodeInMemory(s.encoder(sample))
+	count := min(max(int(float64(c.rows)*sampleBytes/float64(c.sized+1)), leastSampleRows), c.rows)
+	sample := wholeCut(c.table, c.pieces.sample(c.rows, count))
+	body, err := rows.EncodeInMemory(s.encoder(sample))
 	var measured int
 	if err == nil {
-		measured, err = s.Client.Measure(s.Context, c.table.Schema(), &frozen.Batch{Target: c.layout.Target(), Rows: rows, Body: body})
+		measured, err = s.Client.Measure(s.Context, c.table.Schema(), &rows.Frozen{Target: c.layout.Target(), Rows: count, Body: body})
 	}
 	if err != nil || measured == 0 {
 		s.Log.Debug("cannot measure a sample of a batch", "table", c.table.Schema().Name, "error", err)

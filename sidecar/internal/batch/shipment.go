@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/delivery"
-	"outrigger/sidecar/internal/frozen"
-	"outrigger/sidecar/internal/ledger"
 	"outrigger/sidecar/internal/metrics"
-	"outrigger/sidecar/internal/sink"
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 // A shipment takes the rows of one batch to their verdicts, in as few inserts as it can.
@@ -59,7 +59,7 @@ func (s *shipment) send(c *cut, depth int) {
 	outcome := s.deliver(delivery.Job{
 		Batch:   spooled,
 		Backoff: &s.backoff,
-		Schema:  func(context.Context) (*table.Schema, error) { return c.table.Schema(), nil },
+		Schema:  func(context.Context) (*schema.Schema, error) { return c.table.Schema(), nil },
 		Setback: func(err error, mayBeWritten bool, next time.Time) bool {
 			cause := delivery.Explain(err, mayBeWritten)
 			giveUpBefore = next.Add(verdictMargin)
@@ -106,14 +106,14 @@ const verdictMargin = 150 * time.Millisecond
 func (s *shipment) freeze(c *cut) (*ledger.Batch, error) {
 	manifest := ledger.Manifest{
 		Destination: s.Destination,
-		Frozen:      frozen.Batch{Target: c.layout.Target(), Rows: c.rows, Token: c.pieces[0].handoff.DedupToken},
+		Frozen:      rows.Frozen{Target: c.layout.Target(), Rows: c.rows, Token: c.pieces[0].handoff.DedupToken},
 	}
 	return s.Ledger.Freeze(manifest, c.pieces.shares(), s.encoder(c))
 }
 
 // encoder returns the function that writes c's body. A panic in it fails that batch alone.
-func (s *shipment) encoder(c *cut) func(*frozen.Writer) error {
-	return func(w *frozen.Writer) (err error) {
+func (s *shipment) encoder(c *cut) func(*rows.Writer) error {
+	return func(w *rows.Writer) (err error) {
 		defer func() {
 			if recover() != nil {
 				s.Log.Error("panic while encoding a batch", "stack", string(debug.Stack()))
@@ -126,8 +126,8 @@ func (s *shipment) encoder(c *cut) func(*frozen.Writer) error {
 
 // recoverFrom deals with a batch that did not land.
 func (s *shipment) recoverFrom(c *cut, outcome delivery.Outcome, giveUpBefore time.Time, depth int) {
-	fault, _ := errors.AsType[*sink.Error](outcome.Err)
-	if fault != nil && (fault.Class == sink.BadRow || fault.Class == sink.TooLarge) {
+	fault, _ := errors.AsType[*clickhouse.Error](outcome.Err)
+	if fault != nil && (fault.Class == clickhouse.BadRow || fault.Class == clickhouse.TooLarge) {
 		// After an open attempt the ledger has marked these keys, so their receipts say maybeDuplicated.
 		s.divide(c, fault, depth)
 		return

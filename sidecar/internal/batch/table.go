@@ -5,10 +5,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/config"
-	"outrigger/sidecar/internal/segment"
-	"outrigger/sidecar/internal/sink"
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/rows"
 )
 
 const (
@@ -28,7 +28,7 @@ type Table struct {
 	// Recheck asks for the schema to be read again before the next handoff.
 	Recheck func()
 
-	schema atomic.Pointer[table.Schema]
+	schema atomic.Pointer[schema.Schema]
 
 	mu sync.Mutex
 	// scale is ClickHouse's bytes for one byte of a Sizer's, and 0 until it is known.
@@ -40,10 +40,10 @@ type Table struct {
 }
 
 // Schema is the table as it was last read.
-func (t *Table) Schema() *table.Schema { return t.schema.Load() }
+func (t *Table) Schema() *schema.Schema { return t.schema.Load() }
 
 // SetSchema follows a change of the table, and forgets what was learned of the old one.
-func (t *Table) SetSchema(schema *table.Schema) {
+func (t *Table) SetSchema(schema *schema.Schema) {
 	t.schema.Store(schema)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -81,7 +81,7 @@ func (b bounds) limit(rows int) int {
 }
 
 // currentScale returns the scale, and whether it comes from the server.
-func (t *Table) currentScale(layout segment.Layout) (float64, bool) {
+func (t *Table) currentScale(layout rows.Layout) (float64, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.scale == 0 {
@@ -110,7 +110,7 @@ func (t *Table) learnSample(sample *cut, measured int) float64 {
 }
 
 // learnReport takes the server's account of a batch.
-func (t *Table) learnReport(c *cut, report sink.Report) {
+func (t *Table) learnReport(c *cut, report clickhouse.Report) {
 	if report.WideParts > 0 && t.Schema().WideBytes > c.bytes() {
 		t.Recheck()
 	}

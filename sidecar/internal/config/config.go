@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"outrigger/protocol/tape"
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/rows/mapping"
 )
 
 // Config is every setting, validated and with its default filled in.
@@ -61,7 +61,7 @@ type Tenant struct {
 	// Tables overrides Batching by table name, with every field filled in.
 	Tables map[string]Batching
 	// Mappings say which tables the OTLP signals go to, and what fills their columns.
-	Mappings []table.Mapping
+	Mappings []mapping.Mapping
 }
 
 // Batching says when a batch leaves.

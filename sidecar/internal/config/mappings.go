@@ -10,12 +10,15 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/otlp/reader"
+	"outrigger/sidecar/internal/rows/builtin"
+	"outrigger/sidecar/internal/rows/expr"
+	"outrigger/sidecar/internal/rows/mapping"
 )
 
 // decodeMappings reads the values of the keys builtin and mappings, which may be nil. It returns
 // the user's mappings and the built-in ones that they leave work for.
-func decodeMappings(file string, builtin, mappings *yaml.Node) ([]table.Mapping, error) {
+func decodeMappings(file string, builtin, mappings *yaml.Node) ([]mapping.Mapping, error) {
 	all, err := joinMappings(builtin, mappings)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
@@ -23,13 +26,13 @@ func decodeMappings(file string, builtin, mappings *yaml.Node) ([]table.Mapping,
 	return all, nil
 }
 
-func joinMappings(builtinNode, mappingsNode *yaml.Node) ([]table.Mapping, error) {
+func joinMappings(builtinNode, mappingsNode *yaml.Node) ([]mapping.Mapping, error) {
 	options, keep, err := decodeBuiltin(builtinNode)
 	if err != nil {
 		return nil, err
 	}
 	nodes := sequence(mappingsNode)
-	var own []table.Mapping
+	var own []mapping.Mapping
 	for _, node := range nodes {
 		m, err := decodeMapping(node)
 		if err != nil {
@@ -37,13 +40,13 @@ func joinMappings(builtinNode, mappingsNode *yaml.Node) ([]table.Mapping, error)
 		}
 		own = append(own, m)
 	}
-	all := slices.DeleteFunc(table.Builtin(options), func(builtin table.Mapping) bool {
-		return !keep && slices.ContainsFunc(own, func(m table.Mapping) bool { return m.Replaces(builtin) })
+	all := slices.DeleteFunc(builtin.Mappings(options), func(builtin mapping.Mapping) bool {
+		return !keep && slices.ContainsFunc(own, func(m mapping.Mapping) bool { return m.Replaces(builtin) })
 	})
 	nodes, all = append(slices.Repeat([]*yaml.Node{builtinNode}, len(all)), nodes...), append(all, own...)
 	// A handoff's rows are numbered by table, so a table takes each signal by one mapping.
 	for i, m := range all {
-		if slices.ContainsFunc(all[:i], func(other table.Mapping) bool { return other.Table == m.Table && other.Signal == m.Signal }) {
+		if slices.ContainsFunc(all[:i], func(other mapping.Mapping) bool { return other.Table == m.Table && other.Signal == m.Signal }) {
 			return nil, errorAt(nodes[i], "table %s is already filled from %s by another mapping", quote(m.Table), m.Signal)
 		}
 	}
@@ -97,7 +100,7 @@ func parseNode[T any](key string, node *yaml.Node, parse func(string) (T, error)
 	return value, nil
 }
 
-func decodeBuiltin(node *yaml.Node) (options table.BuiltinOptions, keep bool, err error) {
+func decodeBuiltin(node *yaml.Node) (options builtin.Options, keep bool, err error) {
 	err = eachKey(node, []string{"json", "ttl", "drop", "keep", "tables"}, func(key string, value *yaml.Node) (err error) {
 		switch key {
 		case "json":
@@ -112,7 +115,7 @@ func decodeBuiltin(node *yaml.Node) (options table.BuiltinOptions, keep bool, er
 			options.Drop, err = decodeDrop(value)
 		default:
 			options.Names = map[string]string{}
-			err = eachKey(value, table.BuiltinNames, func(key string, name *yaml.Node) (err error) {
+			err = eachKey(value, builtin.Names, func(key string, name *yaml.Node) (err error) {
 				options.Names[key], err = parseNode(key, name, parseBuiltinName)
 				return err
 			})
@@ -158,7 +161,7 @@ func decodeDrop(node *yaml.Node) (keys []string, err error) {
 	return keys, nil
 }
 
-func decodeMapping(node *yaml.Node) (m table.Mapping, err error) {
+func decodeMapping(node *yaml.Node) (m mapping.Mapping, err error) {
 	var columns *yaml.Node
 	err = eachKey(node, []string{"table", "signal", "types", "drop", "columns"}, func(key string, value *yaml.Node) (err error) {
 		switch key {
@@ -170,7 +173,7 @@ func decodeMapping(node *yaml.Node) (m table.Mapping, err error) {
 			m.Signal = protocol.Signal(signal)
 		case "types":
 			for _, element := range sequence(value) {
-				metricType, err := choose(resolve(element), "metric type", table.MetricTypes)
+				metricType, err := choose(resolve(element), "metric type", reader.MetricTypes)
 				if err != nil {
 					return err
 				}
@@ -196,7 +199,7 @@ func decodeMapping(node *yaml.Node) (m table.Mapping, err error) {
 	return m, err
 }
 
-func decodeColumns(signal protocol.Signal, node *yaml.Node) (columns []table.Pair, err error) {
+func decodeColumns(signal protocol.Signal, node *yaml.Node) (columns []mapping.Pair, err error) {
 	pairs, err := entries(node)
 	if err != nil {
 		return nil, err
@@ -207,7 +210,7 @@ func decodeColumns(signal protocol.Signal, node *yaml.Node) (columns []table.Pai
 		var sources []string
 		for _, element := range sequence(pair.value) {
 			source, err := parseNode(name, element, func(text string) (string, error) {
-				_, err := table.ParseSource(signal, text)
+				_, err := expr.ParseSource(signal, text)
 				return text, err
 			})
 			if err != nil {
@@ -219,10 +222,10 @@ func decodeColumns(signal protocol.Signal, node *yaml.Node) (columns []table.Pai
 		if len(sources) > 1 {
 			source = "first(" + source + ")"
 		}
-		if _, err := table.ParseSource(signal, source); err != nil {
+		if _, err := expr.ParseSource(signal, source); err != nil {
 			return nil, errorAt(pair.key, "%s: %w", name, err)
 		}
-		columns = append(columns, table.Pair{Column: pair.key.Value, Source: source})
+		columns = append(columns, mapping.Pair{Column: pair.key.Value, Source: source})
 	}
 	return columns, nil
 }

@@ -9,10 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/rows/builtin"
+	"outrigger/sidecar/internal/rows/mapping"
 )
 
-func loadMappings(t *testing.T, text string) ([]table.Mapping, error) {
+func loadMappings(t *testing.T, text string) ([]mapping.Mapping, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "tables.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -24,7 +25,7 @@ func loadMappings(t *testing.T, text string) ([]table.Mapping, error) {
 
 func TestBuiltinOptionsAreRead(t *testing.T) {
 	got, err := loadMappings(t, "builtin:\n  json: true\n  ttl: 30d\n  drop: user.*\n  tables: {traces: spans, exponentialHistogram: db.exp}\n")
-	want := table.Builtin(table.BuiltinOptions{
+	want := builtin.Mappings(builtin.Options{
 		JSON: true, TTL: 30 * 24 * time.Hour, Drop: []string{"user.*"},
 		Names: map[string]string{"traces": "spans", "exponential_histogram": "db.exp"},
 	})
@@ -60,7 +61,7 @@ mappings:
 		if got := strings.Join(names, " "); got != want {
 			t.Errorf("tables are %s, want %s", got, want)
 		}
-		columns := []table.Pair{{Column: "time", Source: "first(point.time, received_at)"}, {Column: "host", Source: `resource.attributes["host.name"]`}}
+		columns := []mapping.Pair{{Column: "time", Source: "first(point.time, received_at)"}, {Column: "host", Source: `resource.attributes["host.name"]`}}
 		if got := mappings[len(mappings)-2].Columns; !reflect.DeepEqual(got, columns) {
 			t.Errorf("columns are %v", got)
 		}

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/sink"
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/schema"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 
 // A Courier delivers to one destination. It is safe for concurrent use.
 type Courier struct {
-	client   *sink.Client
+	client   *clickhouse.Client
 	retryFor time.Duration
 
 	mu        sync.Mutex
@@ -44,7 +44,7 @@ type testimony struct {
 }
 
 // NewCourier returns a Courier that retries a batch for at most retryFor.
-func NewCourier(client *sink.Client, retryFor time.Duration) *Courier {
+func NewCourier(client *clickhouse.Client, retryFor time.Duration) *Courier {
 	return &Courier{client: client, retryFor: retryFor, witnesses: map[witnessKey]testimony{}}
 }
 
@@ -53,7 +53,7 @@ type Job struct {
 	Batch   *ledger.Batch
 	Backoff *Backoff
 	// Schema describes the batch's table.
-	Schema func(context.Context) (*table.Schema, error)
+	Schema func(context.Context) (*schema.Schema, error)
 	// Setback hears of each failed attempt that would be followed by another at next. Unless the
 	// batch may be written, it can return false to have it back instead.
 	Setback func(err error, mayBeWritten bool, next time.Time) bool
@@ -67,7 +67,7 @@ type Outcome struct {
 	Doubt bool
 	// Duplicate means that the server knew the caller's token from another insert.
 	Duplicate bool
-	Report    sink.Report
+	Report    clickhouse.Report
 	Err       error
 }
 
@@ -154,10 +154,10 @@ func (c *Courier) partsBefore(ctx context.Context, address, cluster string) (int
 
 // witness takes a refusal for an incomplete answer. The insert may be allowed where this query is not,
 // and otherwise has the better message.
-func (c *Courier) witness(ctx context.Context, address, cluster string) (sink.Witness, error) {
+func (c *Courier) witness(ctx context.Context, address, cluster string) (clickhouse.Witness, error) {
 	witness, err := c.client.Witness(ctx, address, cluster)
-	if fault, ok := errors.AsType[*sink.Error](err); ok && fault.Class == sink.Setup {
-		return sink.Witness{PartsWritten: -1}, nil
+	if fault, ok := errors.AsType[*clickhouse.Error](err); ok && fault.Class == clickhouse.Setup {
+		return clickhouse.Witness{PartsWritten: -1}, nil
 	}
 	return witness, err
 }

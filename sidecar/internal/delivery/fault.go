@@ -4,26 +4,26 @@ import (
 	"errors"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/clickhouse"
 )
 
 // Explain turns a failure on the way to ClickHouse into the error that a caller gets.
 func Explain(err error, mayBeWritten bool) *protocol.Error {
 	explained := protocol.AsError(err, protocol.Unavailable)
-	if fault, ok := errors.AsType[*sink.Error](err); ok {
+	if fault, ok := errors.AsType[*clickhouse.Error](err); ok {
 		explained.ClickHouseCode = fault.Code
 		class := fault.Class
-		if class == sink.ViewFailed {
+		if class == clickhouse.ViewFailed {
 			class = fault.Cause
 		}
 		switch class {
-		case sink.Setup:
+		case clickhouse.Setup:
 			explained.Code = protocol.Misconfigured
-		case sink.BadRow:
+		case clickhouse.BadRow:
 			explained.Code = protocol.Rejected
-		case sink.TooLarge:
+		case clickhouse.TooLarge:
 			explained.Code = protocol.TooLarge
-		case sink.Transient, sink.ViewFailed:
+		case clickhouse.Transient, clickhouse.ViewFailed:
 		}
 	}
 	// A refusal of the rows themselves stays final, as asking again could only double them.

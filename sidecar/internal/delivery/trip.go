@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/sink"
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/schema"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 // A trip is the attempts at one batch.
@@ -42,27 +42,27 @@ func (t *trip) try(ctx context.Context) (Outcome, bool) {
 		t.failedAt = time.Now()
 	}
 	outcome = Outcome{Doubt: t.unsettled() || t.attempt.Doubt, Err: err}
-	fault, ok := errors.AsType[*sink.Error](err)
+	fault, ok := errors.AsType[*clickhouse.Error](err)
 	if !ok {
 		return outcome, !outcome.Doubt || errors.Is(err, errTokenSpent)
 	}
 	class := fault.Class
-	if class == sink.ViewFailed {
+	if class == clickhouse.ViewFailed {
 		if !t.deduplicates {
 			// The table has most likely committed the rows, and each retry would add another copy.
 			return outcome, true
 		}
-		if class = fault.Cause; class != sink.Transient && class != sink.Setup && t.viewFault == nil {
+		if class = fault.Cause; class != clickhouse.Transient && class != clickhouse.Setup && t.viewFault == nil {
 			t.viewFault = err
 			return t.try(ctx)
 		}
 	}
-	if class == sink.Transient {
+	if class == clickhouse.Transient {
 		t.avoid(address)
 		return outcome, false
 	}
 	// Only this token can settle an open attempt, so the batch waits for a setup fault to be mended.
-	return outcome, class != sink.Setup || !outcome.Doubt
+	return outcome, class != clickhouse.Setup || !outcome.Doubt
 }
 
 func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
@@ -94,7 +94,7 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	batch := t.Batch.Frozen
 	batch.Token, batch.IgnoreViewErrors = next.Token, t.viewFault != nil
 	report, err := t.client.Insert(ctx, address, &batch)
-	if fault, ok := errors.AsType[*sink.Error](err); ok && !fault.MaybeWritten {
+	if fault, ok := errors.AsType[*clickhouse.Error](err); ok && !fault.MaybeWritten {
 		// Were this note lost, a restarted sidecar would only be more careful than it need be.
 		_ = t.Batch.Note(t.attempt)
 		return Outcome{}, err
@@ -127,7 +127,7 @@ func (t *trip) changeToken() error {
 
 // settle judges a repeat that succeeded, and reports whether the rows must go once more. It asks
 // afterwards, since a server that is asked first could still crash before the repeat.
-func (t *trip) settle(ctx context.Context, schema *table.Schema, report sink.Report) (again bool, err error) {
+func (t *trip) settle(ctx context.Context, schema *schema.Schema, report clickhouse.Report) (again bool, err error) {
 	// Only a server that was sent every row itself can say what became of them all.
 	trusted := report.Known && schema.Cluster == ""
 	stored := trusted && !report.Deduplicated

@@ -7,9 +7,9 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/batch"
-	"outrigger/sidecar/internal/ledger"
 	"outrigger/sidecar/internal/memory"
 	"outrigger/sidecar/internal/route"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 // A stage is where a call is. Each but the first and last holds something, which leaving gives back.
@@ -262,5 +262,6 @@ func (c *call) errorHeader(cause *protocol.Error) *protocol.Header {
 			err.Message += "; an attempt that ClickHouse left open may have written more of its rows"
 		}
 	}
+	err.Retryable = err.Code.Retryable()
 	return &protocol.Header{Type: protocol.TypeError, ID: c.ID, Error: &err}
 }

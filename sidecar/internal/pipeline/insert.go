@@ -8,9 +8,9 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/batch"
-	"outrigger/sidecar/internal/jsonlines"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/segment"
+	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/rows/lines"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 // insert serves the two calls that write: it claims the key, makes segments and batches those
@@ -22,7 +22,7 @@ func (c *call) insert() error {
 	}
 	stages := c.toSegments
 	if layout != nil {
-		stages = func() ([]segment.Segment, error) { return c.toLines(layout) }
+		stages = func() ([]rows.Segment, error) { return c.toLines(layout) }
 	}
 	segments, err := guarded(c.lane.Pipeline, stages)
 	if err != nil {
@@ -52,7 +52,7 @@ func (c *call) insert() error {
 }
 
 // claim takes the call's key. Otherwise the call has failed, is parked, or has had its receipt.
-func (c *call) claim() (layout *jsonlines.Layout, claimed bool, err error) {
+func (c *call) claim() (layout *lines.Layout, claimed bool, err error) {
 	digest := xxhash.Sum64(c.body)
 	for _, column := range c.Columns {
 		digest = digest*31 + xxhash.Sum64String(column)
@@ -109,7 +109,7 @@ func (c *call) unpark(digest uint64) {
 	}
 }
 
-func (c *call) toLines(layout *jsonlines.Layout) ([]segment.Segment, error) {
+func (c *call) toLines(layout *lines.Layout) ([]rows.Segment, error) {
 	body := c.body
 	if c.early != nil {
 		// The rows outlive their stay in the waiting room.
@@ -119,13 +119,13 @@ func (c *call) toLines(layout *jsonlines.Layout) ([]segment.Segment, error) {
 		}
 		body = append(own, body...)
 	}
-	lines, err := jsonlines.Split(layout, body, c.account, c.lane.Config.MaxRows, func(row int, cause string) error {
+	lines, err := lines.Split(layout, body, c.account, c.lane.Config.MaxRows, func(row int, cause string) error {
 		if refusal := c.handoff.Reject(row, cause); refusal != nil {
 			return refusal
 		}
 		return nil
 	})
-	return []segment.Segment{lines}, err
+	return []rows.Segment{lines}, err
 }
 
 // receipt reports the key's rows. A client's own resend is no duplicate to its caller.

@@ -8,8 +8,8 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/batch"
-	"outrigger/sidecar/internal/jsonlines"
 	"outrigger/sidecar/internal/route"
+	"outrigger/sidecar/internal/rows/lines"
 )
 
 const (
@@ -42,7 +42,7 @@ type lane struct {
 	tenant   *tenant
 	resolver *route.Resolver
 	batcher  *batch.Batcher
-	layouts  map[string]*jsonlines.Layout
+	layouts  map[string]*lines.Layout
 
 	route     *route.Route
 	readAt    time.Time
@@ -251,7 +251,7 @@ func (l *lane) obstacle() *protocol.Error {
 }
 
 // layoutFor returns the one layout of all handoffs with this call's columns and settings.
-func (l *lane) layoutFor(c *call) *jsonlines.Layout {
+func (l *lane) layoutFor(c *call) *lines.Layout {
 	var key string
 	if len(c.Columns)+len(c.Settings) > 0 {
 		key = fmt.Sprintf("%q%q", c.Columns, c.Settings)
@@ -259,9 +259,9 @@ func (l *lane) layoutFor(c *call) *jsonlines.Layout {
 	layout := l.layouts[key]
 	if layout == nil {
 		if l.layouts == nil || len(l.layouts) == maxLayouts {
-			l.layouts = map[string]*jsonlines.Layout{}
+			l.layouts = map[string]*lines.Layout{}
 		}
-		layout = jsonlines.NewLayout(c.Table, c.Columns, c.Settings)
+		layout = lines.NewLayout(c.Table, c.Columns, c.Settings)
 		l.layouts[key] = layout
 	}
 	return layout

@@ -13,10 +13,10 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/config"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/limits"
+	"outrigger/sidecar/internal/config/limits"
 	"outrigger/sidecar/internal/memory"
 	"outrigger/sidecar/internal/metrics"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 const (
@@ -85,7 +85,7 @@ func (p *Pipeline) Hello() protocol.Hello {
 		MaxPayloadBytes: p.Config.MaxPayloadBytes, MaxCalls: maxCallsPerSession,
 		Features: []string{
 			string(protocol.TypeDecode), string(protocol.TypeRows), string(protocol.TypeInsert), string(protocol.TypeInsertRows),
-			string(protocol.TypeFlush), string(protocol.TypeStats), string(protocol.TypePing),
+			string(protocol.TypeFlush), string(protocol.TypeStats), string(protocol.TypePing), protocol.FeatureLast,
 		},
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/otlpjson"
-	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/otlp/fromjson"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 const (
@@ -77,13 +77,13 @@ func (c *call) check(unknownKey error) error {
 	case isRows && (strings.TrimSpace(c.Table) == "" || c.Signal != "" || c.ContentEncoding != "" || c.Constants != nil):
 		return protocol.Errorf(protocol.BadPayload, "insertRows needs a table, and takes no signal, contentEncoding or constants")
 	case isRows:
-		return sink.CheckSettings(c.Settings)
+		return clickhouse.CheckSettings(c.Settings)
 	case c.Table != "" || c.Columns != nil || c.Settings != nil || c.DedupToken != "" || c.SkipBadRows:
 		return protocol.Errorf(protocol.BadPayload, "only insertRows takes a table, columns, settings, dedupToken or skipBadRows")
 	case !slices.Contains(protocol.Signals, c.Signal):
 		return protocol.Errorf(protocol.BadPayload, "the signal is %.40q; it must be traces, logs, metrics or profiles", c.Signal)
 	}
 	var err error
-	c.labelledJSON, err = otlpjson.IsJSON(c.ContentType)
+	c.labelledJSON, err = fromjson.IsJSON(c.ContentType)
 	return err
 }

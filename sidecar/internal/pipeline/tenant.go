@@ -8,10 +8,10 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/batch"
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/delivery"
-	"outrigger/sidecar/internal/ledger"
-	"outrigger/sidecar/internal/sink"
+	"outrigger/sidecar/internal/write/ledger"
 )
 
 // A tenant is a destination in use. It is made by its first call, and closed with its last lane.
@@ -49,7 +49,7 @@ func (p *Pipeline) tenantNamed(name string) (*tenant, error) {
 }
 
 func (p *Pipeline) newOutlet(name string, server config.ClickHouse) (*batch.Outlet, error) {
-	client, err := sink.New(server)
+	client, err := clickhouse.New(server)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (p *Pipeline) finishRecovered(batches []*ledger.Batch) {
 		if !known {
 			current.ClickHouse = config.Default().Tenants[""].ClickHouse
 		}
-		server := sink.Redirect(current.ClickHouse, to.URL)
+		server := clickhouse.Redirect(current.ClickHouse, to.URL)
 		server.PasswordFile, server.CAFile, server.CertFile, server.KeyFile = to.PasswordFile, to.CAFile, to.CertFile, to.KeyFile
 		outlet, err := p.newOutlet(to.Tenant, server)
 		if err != nil {

@@ -5,12 +5,12 @@ import (
 	"runtime/debug"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/inflate"
-	"outrigger/sidecar/internal/mapping"
 	"outrigger/sidecar/internal/memory"
-	"outrigger/sidecar/internal/otlpjson"
-	"outrigger/sidecar/internal/segment"
-	"outrigger/sidecar/internal/tree"
+	"outrigger/sidecar/internal/otlp/fromjson"
+	"outrigger/sidecar/internal/otlp/inflate"
+	"outrigger/sidecar/internal/otlp/tree"
+	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/rows/mapping"
 )
 
 // work runs a call's payload through its stages, on a worker and without the lock.
@@ -89,7 +89,7 @@ func (c *call) toTape() ([][]byte, error) {
 	}
 	defer c.account.Free(plain)
 	maxBytes := limits.MaxTreeBytes()
-	if otlpjson.BodyIsJSON(plain, c.labelledJSON) {
+	if fromjson.BodyIsJSON(plain, c.labelledJSON) {
 		return tree.FromJSON(plain, c.account, maxBytes)
 	}
 	return tree.FromProtobuf(c.Signal, plain, c.account, maxBytes)
@@ -105,11 +105,11 @@ func (c *call) inflated() ([]byte, error) {
 	return plain, err
 }
 
-func (c *call) toSegments() ([]segment.Segment, error) {
+func (c *call) toSegments() ([]rows.Segment, error) {
 	wire, err := c.inflated()
-	if err == nil && otlpjson.BodyIsJSON(wire, c.labelledJSON) {
+	if err == nil && fromjson.BodyIsJSON(wire, c.labelledJSON) {
 		text := wire
-		wire, err = otlpjson.ToWire(c.Signal, text, c.account)
+		wire, err = fromjson.ToWire(c.Signal, text, c.account)
 		c.account.Free(text)
 	}
 	if err != nil {

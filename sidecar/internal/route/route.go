@@ -10,12 +10,12 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/batch"
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/delivery"
-	"outrigger/sidecar/internal/mapping"
-	"outrigger/sidecar/internal/segment"
-	"outrigger/sidecar/internal/sink"
-	"outrigger/sidecar/internal/table"
+	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/rows/mapping"
 )
 
 // A Route is the tables of one signal, or one table, as they were last read. It never changes.
@@ -26,12 +26,12 @@ type Route struct {
 }
 
 // Table returns the size model of a layout's table.
-func (r *Route) Table(layout segment.Layout) *batch.Table { return r.tables[layout.Target().Table] }
+func (r *Route) Table(layout rows.Layout) *batch.Table { return r.tables[layout.Target().Table] }
 
 // A Resolver keeps the route of either Signal or Table current.
 type Resolver struct {
 	// Client is nil when there is no server.
-	Client *sink.Client
+	Client *clickhouse.Client
 	Tenant config.Tenant
 	Signal protocol.Signal
 	Table  string
@@ -105,7 +105,7 @@ func (r *Resolver) read(ctx context.Context) ([]mapping.Table, error) {
 	return tables, nil
 }
 
-func (r *Resolver) describe(ctx context.Context, m table.Mapping) (*table.Schema, error) {
+func (r *Resolver) describe(ctx context.Context, m mapping.Mapping) (*schema.Schema, error) {
 	builtin := m.Schema()
 	if r.Client == nil {
 		if builtin == nil {
@@ -115,20 +115,20 @@ func (r *Resolver) describe(ctx context.Context, m table.Mapping) (*table.Schema
 	}
 	schema, err := r.Client.Describe(ctx, m.Table)
 	switch {
-	case !sink.IsMissingTable(err) || builtin == nil:
+	case !clickhouse.IsMissingTable(err) || builtin == nil:
 		return schema, err
 	case r.ReadOnly:
 		return builtin, nil
 	case !r.Tenant.CreateTables:
 		return nil, fmt.Errorf("%w; `outrigger schema` prints the statements that create it", err)
 	}
-	if err := r.create(ctx, m, sink.IsMissingDatabase(err)); err != nil {
+	if err := r.create(ctx, m, clickhouse.IsMissingDatabase(err)); err != nil {
 		return nil, fmt.Errorf("create the table %s (`outrigger schema` prints the statements): %w", m.Table, err)
 	}
 	return r.Client.Describe(ctx, m.Table)
 }
 
-func (r *Resolver) create(ctx context.Context, m table.Mapping, database bool) error {
+func (r *Resolver) create(ctx context.Context, m mapping.Mapping, database bool) error {
 	if database {
 		if err := r.Client.CreateDatabase(ctx); err != nil {
 			return err

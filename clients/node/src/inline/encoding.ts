@@ -1,4 +1,4 @@
-// Tells how a body is compressed, by the same rules as sidecar/internal/inflate.
+// Tells how a body is compressed, by the same rules as sidecar/internal/otlp/inflate.
 
 import { OutriggerError } from "../errors";
 

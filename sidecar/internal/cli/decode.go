@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"outrigger/protocol"
+	"outrigger/protocol/tape"
+	"outrigger/sidecar/internal/cli/otlpfile"
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/schema"
+	"outrigger/sidecar/internal/config"
+	"outrigger/sidecar/internal/memory"
+	"outrigger/sidecar/internal/otlp/fromjson"
+	"outrigger/sidecar/internal/otlp/tree"
+	"outrigger/sidecar/internal/rows/mapping"
+)
+
+const describeTimeout = 10 * time.Second
+
+// A decoder prints OTLP files as the decode and rows calls would return them.
+type decoder struct {
+	*otlpFlags
+	rows, pretty bool
+	config       config.Config
+	destination  config.Tenant
+	plans        map[protocol.Signal]*mapping.Plan
+}
+
+func newDecode() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "decode FILE...",
+		Short: "Print an OTLP file as a tree or as rows",
+		Long: `Print each request of an OTLP file as JSON: the tree that the decode call
+returns or, with --rows, the rows that insert would write, by table. Into a pipe
+it prints one line for each request. It needs no sidecar, and asks ClickHouse
+only for the columns of tables that a mapping of your own writes to.
+
+` + inputHelp,
+		Example: `  outrigger decode traces.pb
+  outrigger decode --rows logs.json.gz | jq -r '.otel_logs[].Body'
+  outrigger decode --rows --config outrigger.yaml --constant project=7 spans.pb`,
+		Args: cobra.ArbitraryArgs,
+	}
+	d := &decoder{plans: map[protocol.Signal]*mapping.Plan{}}
+	command.Flags().BoolVar(&d.rows, "rows", false, "print rows instead of the tree")
+	command.Flags().BoolVar(&d.pretty, "pretty", false, "indent the JSON (default: on a terminal)")
+	d.otlpFlags = addOTLPFlags(command)
+	settings := addSettings(command, "config", "clickhouse", "max-payload-bytes", "max-rows", "max-output-bytes")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		names, err := inputNames(args)
+		if err != nil {
+			return err
+		}
+		if d.config, d.destination, err = settings.tenant(d.tenant); err != nil {
+			return err
+		}
+		if !command.Flags().Changed("pretty") {
+			d.pretty = isTerminal(os.Stdout)
+		}
+		for _, name := range names {
+			if place, err := d.printFile(name); err != nil {
+				return fmt.Errorf("%s: %w", locate(name, place), err)
+			}
+		}
+		return nil
+	}
+	return command
+}
+
+func (d *decoder) printFile(name string) (failedAt string, err error) {
+	file, err := openInput(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	for request, err := range otlpfile.Requests(file, d.fileOptions(name, d.config.MaxPayloadBytes)) {
+		if err == nil {
+			err = d.print(name, request)
+		}
+		if err != nil {
+			return request.Place, err
+		}
+	}
+	return "", nil
+}
+
+func (d *decoder) print(name string, request otlpfile.Request) error {
+	account := memory.Unlimited()
+	defer account.Close()
+	var chunks [][]byte
+	var err error
+	switch maxTapeBytes := d.config.MaxTreeBytes(); {
+	case d.rows:
+		chunks, err = d.mapRows(name, request, account)
+	case request.JSON:
+		chunks, err = tree.FromJSON(request.Body, account, maxTapeBytes)
+	default:
+		chunks, err = tree.FromProtobuf(request.Signal, request.Body, account, maxTapeBytes)
+	}
+	if err != nil {
+		return err
+	}
+	text := &bytes.Buffer{}
+	if err := tape.WriteJSON(text, bytes.Join(chunks, nil)); err != nil {
+		return err
+	}
+	if d.pretty {
+		compact := text.Bytes()
+		text = &bytes.Buffer{}
+		if err := json.Indent(text, compact, "", "  "); err != nil {
+			return err
+		}
+	}
+	text.WriteByte('\n')
+	_, err = text.WriteTo(os.Stdout)
+	return err
+}
+
+func (d *decoder) mapRows(name string, request otlpfile.Request, account *memory.Account) ([][]byte, error) {
+	plan, err := d.plan(request.Signal)
+	wire := request.Body
+	if err == nil && request.JSON {
+		wire, err = fromjson.ToWire(request.Signal, request.Body, account)
+	}
+	if err != nil {
+		return nil, err
+	}
+	output, err := plan.Map(wire, account, mapping.Input{
+		Constants: d.constants, ReceivedAt: time.Now(), MaxRows: d.config.MaxRows, MaxOutputBytes: d.config.MaxOutputBytes,
+	})
+	if err != nil {
+		return nil, err
+	}
+	for reason, items := range output.Skipped {
+		fmt.Fprintf(os.Stderr, "%s: skipped %s (%s)\n", locate(name, request.Place), plural(items, "item"), reason)
+	}
+	return mapping.Rows(output.Segments, account, d.config.MaxOutputBytes)
+}
+
+func (d *decoder) plan(signal protocol.Signal) (plan *mapping.Plan, err error) {
+	if d.plans[signal] == nil {
+		var tables []mapping.Table
+		for _, m := range d.destination.Mappings {
+			if m.Signal != signal {
+				continue
+			}
+			schema, err := d.schema(m)
+			if err != nil {
+				return nil, err
+			}
+			tables = append(tables, mapping.Table{Mapping: m, Schema: schema})
+		}
+		d.plans[signal], err = mapping.Compile(signal, tables)
+	}
+	return d.plans[signal], err
+}
+
+// schema returns nil for a user's table when there is no server to ask, which Compile explains.
+func (d *decoder) schema(m mapping.Mapping) (*schema.Schema, error) {
+	if builtin := m.Schema(); builtin != nil || d.destination.ClickHouse.URL == "" {
+		return builtin, nil
+	}
+	server, err := clickhouse.New(d.destination.ClickHouse)
+	if err != nil {
+		return nil, err
+	}
+	defer server.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), describeTimeout)
+	defer cancel()
+	return server.Describe(ctx, m.Table)
+}

@@ -1,0 +1,185 @@
+// Package column reads ClickHouse's notation for column types.
+package column
+
+import (
+	"math/bits"
+	"strconv"
+	"strings"
+
+	"outrigger/sidecar/internal/clickhouse/sqltext"
+)
+
+// A Class is a family of types.
+type Class uint8
+
+// The classes. Other is every type that no mapping can fill.
+const (
+	Other Class = iota
+	String
+	FixedString
+	Bool
+	Int
+	Uint
+	Float
+	// Date is Date and Date32, and DateTime is DateTime and DateTime64.
+	Date
+	DateTime
+	UUID
+	Enum
+	Array
+	Map
+	JSON
+	Nullable
+	LowCardinality
+	Tuple
+)
+
+// A Type is a parsed column type.
+type Type struct {
+	// Text is the type as it was given. Name is its family if it has Elements, such as Array, and
+	// otherwise the whole of the type that is stored.
+	Text, Name string
+	// Label is the name of a Tuple's element as SQL, or empty.
+	Label string
+	Class Class
+	// Width is the size of each value, or 0 if they differ.
+	Width int
+	// Digits are those of a DateTime64 after the point.
+	Digits int
+	// Zone is a DateTime's own time zone, or empty.
+	Zone string
+	// Members are an Enum's.
+	Members []Member
+	// Elements are the types inside an Array, Map, Nullable, LowCardinality or Tuple.
+	Elements []*Type
+}
+
+// A Member is one value of an Enum.
+type Member struct {
+	Name  string
+	Value int64
+}
+
+// Parse reads a type as the server prints it.
+func Parse(text string) *Type {
+	name, args := sqltext.Call(text)
+	t := &Type{Text: text, Name: text}
+	switch name {
+	case "Array", "Map", "Nullable", "LowCardinality", "Tuple":
+		if len(args) > 0 && (name != "Map" || len(args) == 2) {
+			t.Name, t.Class, t.Elements = name, containers[name], elements(args)
+		}
+	case "Nested":
+		t = Parse("Array(Tuple(" + strings.Join(args, ", ") + "))")
+		t.Text = text
+	case "SimpleAggregateFunction":
+		if len(args) == 2 {
+			t = Parse(args[1])
+			t.Text = text
+		}
+	case "Enum8", "Enum16":
+		t.Class, t.Width = Enum, number(name[len("Enum"):])/8
+		for _, arg := range args {
+			if member, value, ok := sqltext.Cut(arg, "="); ok {
+				t.Members = append(t.Members, Member{sqltext.Unquote(strings.TrimSpace(member)), int64(number(strings.TrimSpace(value)))})
+			}
+		}
+	case "DateTime", "DateTime64":
+		if t.Class, t.Width = DateTime, 4; name == "DateTime64" && len(args) > 0 {
+			t.Width, t.Digits, args = 8, min(number(args[0]), 9), args[1:]
+		}
+		if len(args) > 0 {
+			t.Zone = sqltext.Unquote(args[0])
+		}
+	default:
+		t.Class, t.Width = scalar(name, args)
+	}
+	return t
+}
+
+var containers = map[string]Class{"Array": Array, "Map": Map, "Nullable": Nullable, "LowCardinality": LowCardinality, "Tuple": Tuple}
+
+func elements(args []string) []*Type {
+	types := make([]*Type, len(args))
+	for i, arg := range args {
+		label, text, labelled := sqltext.Cut(arg, " ")
+		if !labelled {
+			label, text = "", arg
+		}
+		types[i] = Parse(text)
+		types[i].Label = label
+	}
+	return types
+}
+
+func scalar(name string, args []string) (class Class, width int) {
+	family := strings.TrimRight(name, "0123456789")
+	size := number(name[len(family):]) / 8
+	switch {
+	case name == "String":
+		return String, 0
+	case name == "JSON":
+		return JSON, 0
+	case name == "FixedString" && len(args) == 1:
+		return FixedString, number(args[0])
+	case name == "Bool":
+		return Bool, 1
+	case name == "UUID":
+		return UUID, 16
+	case family == "Int":
+		return Int, size
+	case family == "UInt":
+		return Uint, size
+	case family == "Float":
+		return Float, size
+	case family == "Date":
+		return Date, max(size, 2)
+	case name == "Decimal" && len(args) > 0:
+		// 9 digits take 4 bytes, 18 take 8, 38 take 16 and 76 take 32.
+		digits := number(args[0])
+		if digits > 18 {
+			return Other, 16 << bits.Len(uint(digits/39))
+		}
+		return Other, 4 << (digits / 10)
+	default:
+		return Other, map[string]int{"IPv4": 4, "IPv6": 16, "BFloat16": 2, "Time": 4, "Time64": 8}[name]
+	}
+}
+
+func number(text string) int {
+	n, _ := strconv.Atoi(text) // the server prints only numbers there
+	return n
+}
+
+// Plain returns the type without Nullable and LowCardinality around it.
+func (t *Type) Plain() *Type {
+	for t.Class == Nullable || t.Class == LowCardinality {
+		t = t.Elements[0]
+	}
+	return t
+}
+
+// TakesNull reports whether the type has NULL.
+func (t *Type) TakesNull() bool {
+	return t.Class == Nullable || t.Class == LowCardinality && t.Elements[0].Class == Nullable
+}
+
+// EmptyBytes returns what a zero value takes in the server's memory, and whether every value does.
+func (t *Type) EmptyBytes() (bytes int, always bool) {
+	switch {
+	case t.Width > 0:
+		return t.Width, true
+	case t.Class == LowCardinality:
+		return 1, false
+	case t.Class != Nullable && t.Class != Tuple:
+		return 8, false
+	case t.Class == Nullable:
+		bytes = 1
+	}
+	always = true
+	for _, element := range t.Elements {
+		size, fixed := element.EmptyBytes()
+		bytes, always = bytes+size, always && fixed
+	}
+	return bytes, always
+}

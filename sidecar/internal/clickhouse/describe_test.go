@@ -1,0 +1,113 @@
+package clickhouse
+
+import (
+	"math"
+	"reflect"
+	"testing"
+
+	"outrigger/sidecar/internal/clickhouse/schema"
+	"outrigger/sidecar/internal/testkit/chtest"
+)
+
+func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
+	port := chtest.FreePort(t)
+	server := chtest.Start(t, chtest.Options{
+		Users: []chtest.User{writer}, TimeZone: "Asia/Kolkata", TCPPort: port, Clusters: map[string][]int{"one": {port}},
+		MergeTree: map[string]string{wideBytesSetting: "2000000", plainWindowSetting: "50"},
+	})
+	server.Exec(`CREATE TABLE rich (ts DateTime, TTL LowCardinality(String), m Map(LowCardinality(String), String), n Nested(a UInt8),
+			twice String MATERIALIZED repeat(TTL, 2), loud String ALIAS upper(twice), e String EPHEMERAL 'a, INDEX b',
+			INDEX keys mapKeys(m) TYPE bloom_filter, INDEX `+"`two of`"+` (lower(TTL), ts, length(n.a)) TYPE minmax,
+			INDEX bare twice TYPE set(9), INDEX aliased loud TYPE set(9))
+		ENGINE MergeTree PARTITION BY toDate(ts) ORDER BY (TTL, lower(TTL), toStartOfHour(ts))
+		TTL ts + INTERVAL 1 DAY RECOMPRESS CODEC(ZSTD), ts + INTERVAL 3 DAY
+		SETTINGS min_bytes_for_wide_part = '1Mi', min_rows_for_wide_part = 7 COMMENT 'SETTINGS min_rows_for_wide_part = 1'`,
+		"CREATE TABLE spread AS rich ENGINE Distributed(one, otel, rich, cityHash64(ts))",
+		"CREATE TABLE plain (n UInt8) ENGINE MergeTree ORDER BY n",
+		"CREATE TABLE scattered AS plain ENGINE Distributed(one, otel, plain, rand())",
+		"CREATE TABLE stamped (n UInt8, at DateTime DEFAULT now()) ENGINE MergeTree PARTITION BY toDate(at) ORDER BY n",
+		"CREATE TABLE memory AS plain ENGINE Memory", "CREATE TABLE nowhere AS plain ENGINE Null",
+		"CREATE TABLE viewed AS plain", "CREATE TABLE `the target` AS plain", "CREATE TABLE funnel AS nowhere",
+		"CREATE MATERIALIZED VIEW first TO `the target` AS SELECT n FROM viewed",
+		"CREATE MATERIALIZED VIEW second ENGINE MergeTree ORDER BY n SETTINGS non_replicated_deduplication_window = 9 AS SELECT n FROM `the target`",
+		"CREATE MATERIALIZED VIEW third TO plain AS SELECT n FROM funnel",
+		"CREATE DATABASE other", "CREATE TABLE other.hidden AS plain", "CREATE TABLE watched AS plain",
+		"CREATE MATERIALIZED VIEW fourth TO other.hidden AS SELECT n FROM watched")
+
+	rich := schema.Schema{
+		Columns: []schema.Column{
+			{Name: "ts", Type: "DateTime"},
+			{Name: "TTL", Type: "LowCardinality(String)"},
+			{Name: "m", Type: "Map(LowCardinality(String), String)"},
+			{Name: "n.a", Type: "Array(UInt8)"},
+			{Name: "twice", Type: "String", DefaultKind: "MATERIALIZED", DefaultExpression: "repeat(TTL, 2)"},
+			{Name: "loud", Type: "String", DefaultKind: "ALIAS", DefaultExpression: "upper(twice)"},
+			{Name: "e", Type: "String", DefaultKind: "EPHEMERAL", DefaultExpression: "'a, INDEX b'"},
+		},
+		Computed: []schema.Expression{
+			{SQL: "lower(TTL)", Type: "LowCardinality(String)"},
+			{SQL: "toStartOfHour(ts)", Type: "DateTime"},
+			{SQL: "mapKeys(m)", Type: "Array(String)"},
+			{SQL: "length(n.a)", Type: "UInt64"},
+			{SQL: "upper(twice)", Type: "String"},
+		},
+		PartitionKey: "toDate(ts)", TTL: "ts + toIntervalDay(3)", WideBytes: 1 << 20, WideRows: 7, DedupWindow: 50,
+	}
+	spread := rich
+	spread.Cluster = "one"
+	n := []schema.Column{{Name: "n", Type: "UInt8"}}
+	at := schema.Column{Name: "at", Type: "DateTime", DefaultKind: "DEFAULT", DefaultExpression: "now()"}
+	for protocol, w := range ways(server.DB) {
+		client := open(t, writer.As(w.url))
+		for name, want := range map[string]schema.Schema{
+			"rich": rich, "spread": spread,
+			"otel.plain": {Columns: n, DedupWindow: 50},
+			"scattered":  {Columns: n, DedupWindow: 50, Cluster: "one", RandomSharding: true},
+			"stamped":    {Columns: append(n, at), PartitionKey: "toDate(at)"},
+			"memory":     {Columns: n},
+			"nowhere":    {Columns: n, DedupWindow: math.MaxInt32},
+			"viewed":     {Columns: n, DedupWindow: 9, HasViews: true},
+			"funnel":     {Columns: n, DedupWindow: 50, HasViews: true},
+			"watched":    {Columns: n, HasViews: true},
+		} {
+			want.Name, want.TimeZone = name, "Asia/Kolkata"
+			if want.WideBytes == 0 {
+				want.WideBytes = 2_000_000
+			}
+			if got, err := client.Describe(t.Context(), name); err != nil || !reflect.DeepEqual(*got, want) {
+				t.Errorf("%s: %v\ngot  %+v\nwant %+v", protocol, err, got, want)
+			}
+		}
+		_, err := client.Describe(t.Context(), "other.hidden")
+		wantError(t, err, Error{Class: Setup, Code: 497, Message: "other.hidden"})
+		_, err = insert(t, client, jsonBatch("funnel", "{}"))
+		wantError(t, err, Error{Class: ViewFailed, Cause: Setup, Code: 497, MaybeWritten: true, Message: "grant SELECT(n) ON otel.funnel"})
+	}
+}
+
+func TestDescribeFollowsAnAlter(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, w way) {
+		w.Exec(numbersTable)
+		client := open(t, w.url)
+		before, err := client.Describe(t.Context(), "numbers")
+		equal(t, "error", err, nil)
+		w.Exec("ALTER TABLE numbers MODIFY SETTING min_bytes_for_wide_part = '2M'", "ALTER TABLE numbers DROP COLUMN s")
+		after, err := client.Describe(t.Context(), "numbers")
+		equal(t, "error", err, nil)
+		equal(t, "limits", [2]int{before.WideBytes, after.WideBytes}, [2]int{10 << 20, 2_000_000})
+		equal(t, "columns", len(after.Columns), 1)
+	})
+}
+
+// The embedded server cannot replicate or move parts, so these definitions are given as text.
+func TestDefinitionsOfOtherServers(t *testing.T) {
+	d := &definition{engine: "ReplicatedMergeTree", engineFull: "ReplicatedMergeTree('/a TTL b', '{replica}') ORDER BY TTL " +
+		"TTL t + toIntervalDay(1) TO VOLUME 'cold', t + toIntervalDay(2) GROUP BY a, b SET c = max(c), t + toIntervalDay(3) WHERE a IN (1, 2) " +
+		"SETTINGS replicated_deduplication_window = 5, min_bytes_for_wide_part = 18446744073709551615"}
+	w := walk{Inspection: Inspection{Schema: &schema.Schema{Replicated: true, DedupWindow: math.MaxInt32}}}
+	w.addStore(d, route{direct: true})
+	equal(t, "window", w.Schema.DedupWindow, 5)
+	equal(t, "replicated", w.Schema.Replicated, true)
+	equal(t, "TTL", d.deletionRule(), "t + toIntervalDay(3) WHERE a IN (1, 2)")
+	equal(t, "limit", d.setting(wideBytesSetting, nil), 1<<48)
+}

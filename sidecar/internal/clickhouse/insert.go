@@ -1,0 +1,123 @@
+package clickhouse
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"outrigger/sidecar/internal/clickhouse/schema"
+	"outrigger/sidecar/internal/clickhouse/sqltext"
+	"outrigger/sidecar/internal/rows"
+)
+
+// An attempt has insertTimeout, and a further second for each slowBytesPerSecond of its body.
+const (
+	insertTimeout      = 2 * time.Minute
+	slowBytesPerSecond = 1 << 20
+)
+
+// maxIDPause bounds the wait for a query's id, which a server frees only some time after it has answered.
+const maxIDPause = 160 * time.Millisecond
+
+// A Report is the server's account of an insert. Its figures include the targets of materialized
+// views, and for a Distributed table they cover the local shard alone.
+type Report struct {
+	// Known is false over HTTP, which reports none of this.
+	Known bool
+	// Bytes is the size that decides between Compact and Wide, summed over the parts. Bytes and Rows
+	// count deduplicated parts too.
+	Bytes, Rows             int
+	CompactParts, WideParts int
+	// Deduplicated means that the server already had a part under this token.
+	Deduplicated bool
+}
+
+func (r *Report) count(event string, increment int) {
+	switch event {
+	case "MergeTreeDataWriterUncompressedBytes":
+		r.Bytes += increment
+	case "MergeTreeDataWriterRows":
+		r.Rows += increment
+	case "InsertedCompactParts":
+		r.CompactParts += increment
+	case "InsertedWideParts":
+		r.WideParts += increment
+	case "DuplicatedInsertedBlocks":
+		r.Deduplicated = r.Deduplicated || increment > 0
+	default:
+		return
+	}
+	r.Known = true
+}
+
+// Insert waits for a slot at one of the client's addresses and makes one attempt there. Any error is
+// an *Error.
+func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen) (Report, error) {
+	name := sqltext.ParseTableName(batch.Target.Table)
+	fullName := name.In(c.Database()).String()
+	release, err := insertSlots.acquire(ctx, address, fullName, c.dialer.config.MaxInserts)
+	if err != nil {
+		return Report{}, &Error{cause: err, Message: fmt.Sprintf("table %s: no insert slot came free at %s", batch.Target.Table, address)}
+	}
+	defer release()
+
+	// While one attempt runs, the server refuses another with its id, so the two cannot race.
+	id := sha256.Sum256([]byte(fullName + batch.Token))
+	insert := &request{
+		sql:      insertStatement(name, batch.Target),
+		id:       fmt.Sprintf("outrigger-%x", id[:16]),
+		settings: pinnedSettings(batch),
+		timeout:  insertTimeout + time.Duration(batch.Body.RawBytes/slowBytesPerSecond)*time.Second,
+		batch:    batch,
+	}
+	answer, failure := c.attempt(ctx, address, insert)
+	for pause := 10 * time.Millisecond; failure != nil && failure.Code == codeSameQueryID && pause <= maxIDPause; pause *= 4 {
+		time.Sleep(pause)
+		answer, failure = c.attempt(ctx, address, insert)
+	}
+	if failure == nil {
+		return answer.report, nil
+	}
+	if failure.whileWriting && answer.delivered && !failure.MaybeWritten {
+		c.reconsider(ctx, batch, failure)
+	}
+	failure.Message = "table " + batch.Target.Table + ": " + failure.Message
+	return Report{}, failure
+}
+
+// reconsider finds out whether a refusal that seems to have left nothing can have left some rows. The
+// server does not always say that a refusal is a shard's, and it commits one partition's part before it
+// computes the keys of the next.
+func (c *Client) reconsider(ctx context.Context, batch *rows.Frozen, failure *Error) {
+	inspection, err := c.Inspect(ctx, batch.Target.Table)
+	switch {
+	case err != nil:
+		failure.MaybeWritten = true
+	case inspection.Schema.Cluster != "":
+		failure.blameShard()
+	case failure.function != "" && inspection.Schema.PartitionKey != "" && inspection.perPart != "":
+		call := failure.function + "("
+		early := slices.ContainsFunc(inspection.Schema.Columns, func(c schema.Column) bool { return strings.Contains(c.DefaultExpression, call) })
+		failure.MaybeWritten = !early || strings.Contains(inspection.perPart, call)
+	}
+}
+
+func insertStatement(name sqltext.TableName, target rows.Target) string {
+	columns := ""
+	if len(target.Columns) > 0 {
+		columns = " (" + strings.Join(mapped(target.Columns, sqltext.QuoteName), ",") + ")"
+	}
+	// TABLE keeps a table that is called FUNCTION from being read as the keyword.
+	return "INSERT INTO TABLE " + name.String() + columns + settingsClause(target.Settings) + " FORMAT " + string(target.Format)
+}
+
+func mapped[From, To any](items []From, convert func(From) To) []To {
+	result := make([]To, len(items))
+	for i, item := range items {
+		result[i] = convert(item)
+	}
+	return result
+}

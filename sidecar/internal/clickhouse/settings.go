@@ -1,0 +1,184 @@
+package clickhouse
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ClickHouse/ch-go/proto"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse/sqltext"
+	"outrigger/sidecar/internal/rows"
+)
+
+// A pin is a setting that goes with every insert.
+type pin struct {
+	name, value string
+	// harm is what another value would do. Without one, a caller may choose its own value.
+	harm string
+}
+
+const (
+	harmReceipt = "a receipt could arrive for rows that ClickHouse does not hold"
+	harmRetry   = "a retry could store rows twice"
+	harmBlock   = "a batch could be cut into several parts, and a retry could store rows twice"
+
+	ignoreViewErrors = "materialized_views_ignore_errors"
+
+	// No batch reaches these.
+	unlimitedRows  = "1000000000"
+	unlimitedBytes = "1000000000000"
+)
+
+// pins includes the older names of settings, and newer settings that a server may lack.
+var pins = []pin{
+	{"async_insert", "0", harmRetry},
+	{"wait_for_async_insert", "1", harmReceipt},
+	{"distributed_foreground_insert", "1", harmReceipt},
+	{"insert_distributed_sync", "1", harmReceipt},
+	{"skip_unavailable_shards", "0", harmReceipt},
+	{ignoreViewErrors, "0", harmReceipt},
+	{"input_format_allow_errors_num", "0", harmReceipt + "; use skipBadRows"},
+	{"input_format_allow_errors_ratio", "0", harmReceipt + "; use skipBadRows"},
+	{"input_format_native_allow_types_conversion", "0", harmReceipt},
+	{"timeout_overflow_mode", "throw", harmReceipt},
+	{"read_overflow_mode", "throw", harmReceipt},
+
+	{"insert_deduplicate", "1", harmRetry},
+	{"deduplicate_insert", "enable", harmRetry},
+	{"deduplicate_blocks_in_dependent_materialized_views", "1", harmRetry},
+	{"insert_distributed_one_random_shard", "0", harmRetry},
+	{"replace_running_query", "0", harmRetry},
+
+	{"input_format_parallel_parsing", "0", harmBlock},
+	{"use_strict_insert_block_limits", "0", harmBlock},
+	{"max_insert_block_size", unlimitedRows, harmBlock},
+	{"max_insert_block_size_bytes", "0", harmBlock},
+	{"min_insert_block_size_rows", unlimitedRows, harmBlock},
+	{"min_insert_block_size_bytes", unlimitedBytes, harmBlock},
+	{"input_format_max_block_size_bytes", "0", harmBlock},
+	{"input_format_max_block_wait_ms", "0", harmBlock},
+	{"input_format_connection_handling", "0", harmBlock},
+
+	{"date_time_input_format", "best_effort", ""},
+	{"input_format_skip_unknown_fields", "0", ""},
+	{"input_format_json_ignore_unknown_keys_in_named_tuple", "0", ""},
+	{"input_format_defaults_for_omitted_fields", "1", ""},
+}
+
+// withoutEffect are accepted with any value and not sent. Hosts set them for their own inserts: to
+// have the server batch rows, which has been done, or to shape an HTTP reply that they no longer see.
+var withoutEffect = []string{
+	"async_insert", "wait_end_of_query", "http_wait_end_of_query", "send_progress_in_http_headers", "enable_http_compression",
+}
+
+// notSettings are read by ClickHouse's HTTP interface as parameters of the request.
+var notSettings = []string{
+	"query", "query_id", "database", "user", "password", "quota_key", "role", "compress", "decompress", "compression",
+	"default_format", "format", "input_format", "output_format", "buffer_size", "stacktrace", "client_protocol_version",
+	"session_id", "session_timeout", "session_check", "close_session",
+}
+
+// refused are settings that have no harmless value.
+var refused = map[string]string{
+	"insert_deduplication_token": "use dedupToken",
+	"max_insert_block_size_rows": harmBlock,
+	"profile":                    "it could undo the settings that keep inserts safe; give the profile to the ClickHouse user",
+	"dialect":                    "the insert is written in ClickHouse's own SQL",
+}
+
+var settingName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// CheckSettings refuses a caller's setting that would make a receipt untrue, defeat deduplication or
+// cut a batch, or that is no setting. The error is a *protocol.Error.
+func CheckSettings(settings map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if reason := objection(name, settings[name]); reason != "" {
+			return protocol.Errorf(protocol.BadPayload, "the setting %.100q is refused: %s", name, reason)
+		}
+	}
+	return nil
+}
+
+func objection(name, value string) string {
+	switch {
+	case !settingName.MatchString(name):
+		return "a setting's name has only letters, digits and underscores"
+	case slices.Contains(withoutEffect, name):
+		return ""
+	case slices.Contains(notSettings, name) || strings.HasPrefix(name, "param_"):
+		return "it is a parameter of an HTTP request, not a setting"
+	}
+	for _, p := range pins {
+		if p.name == name && p.harm != "" && plainValue(value) != p.value {
+			return "unless it is " + p.value + ", " + p.harm
+		}
+	}
+	return refused[name]
+}
+
+// plainValue undoes the other spellings of a value that ClickHouse accepts.
+func plainValue(value string) string {
+	switch value = strings.ToLower(strings.Trim(value, " '")); value {
+	case "true":
+		return "1"
+	case "false", "0.0":
+		return "0"
+	}
+	return value
+}
+
+// pinnedSettings returns the pins that the caller has not replaced, and the token.
+func pinnedSettings(batch *rows.Frozen) []proto.Setting {
+	settings := make([]proto.Setting, 0, len(pins)+1)
+	for _, p := range pins {
+		if p.name == ignoreViewErrors && batch.IgnoreViewErrors {
+			p.value = "1"
+		}
+		if _, chosen := batch.Target.Settings[p.name]; !chosen || p.harm != "" {
+			settings = append(settings, proto.Setting{Key: p.name, Value: p.value})
+		}
+	}
+	if batch.Target.Format == rows.Native {
+		// An attribute that is text stays text in a JSON column. The server would make 2 March of
+		// "2030-02-30", and drop the offset of a time.
+		settings = append(settings,
+			proto.Setting{Key: "input_format_try_infer_dates", Value: "0"}, proto.Setting{Key: "input_format_try_infer_datetimes", Value: "0"})
+	}
+	return append(settings, proto.Setting{Key: "insert_deduplication_token", Value: batch.Token, Important: true})
+}
+
+// settingsClause spells the caller's settings as SQL. There a bad value is an ordinary error, whereas
+// in the native protocol's own list it breaks the connection.
+func settingsClause(settings map[string]string) string {
+	var assignments []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		pinned := slices.ContainsFunc(pins, func(p pin) bool { return p.name == name && p.harm != "" })
+		if !pinned && !slices.Contains(withoutEffect, name) && objection(name, settings[name]) == "" {
+			assignments = append(assignments, name+" = "+sqltext.QuoteText(settings[name]))
+		}
+	}
+	if assignments == nil {
+		return ""
+	}
+	return " SETTINGS " + strings.Join(assignments, ", ")
+}
+
+// supported drops the optional settings that the server lacks. Over HTTP each would be an error, and
+// over TCP a warning in the server's log.
+func (c *Client) supported(ctx context.Context, address string, settings []proto.Setting) ([]proto.Setting, error) {
+	if len(settings) == 0 {
+		return nil, nil
+	}
+	names := mapped(settings, func(s proto.Setting) string { return sqltext.QuoteText(s.Key) })
+	sql := "SELECT name FROM system.settings WHERE name IN (" + strings.Join(names, ",") + ")"
+	known, err := c.answers.recall(address+sql, func() ([][]string, error) {
+		return c.queryAt(ctx, address, &request{sql: sql, noDatabase: true})
+	})
+	return slices.DeleteFunc(slices.Clone(settings), func(s proto.Setting) bool {
+		return !s.Important && !slices.ContainsFunc(known, func(row []string) bool { return row[0] == s.Key })
+	}), err
+}

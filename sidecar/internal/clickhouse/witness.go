@@ -1,0 +1,76 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"outrigger/sidecar/internal/clickhouse/sqltext"
+)
+
+// A Witness is what a server can say about the time since an attempt whose outcome is unknown.
+type Witness struct {
+	// Uptime is in whole seconds. With a cluster it is the least of all its servers.
+	Uptime time.Duration
+	// PartsWritten counts the parts that inserts into any table have committed since the start, on
+	// all servers of a cluster. It is -1 if the user may not read system.events.
+	PartsWritten int64
+	// Complete is false if the cluster's servers may not or cannot all be asked. Uptime is then this
+	// server's, and PartsWritten is -1.
+	Complete bool
+}
+
+// Witness asks the server at an address and, unless cluster is empty, all replicas of that cluster.
+func (c *Client) Witness(ctx context.Context, address, cluster string) (Witness, error) {
+	const uptime = "SELECT toString(uptime()) FROM "
+	uptimes, err := c.queryAt(ctx, address, &request{sql: uptime + "system.one", noDatabase: true})
+	if err != nil {
+		return Witness{}, err
+	}
+	result := Witness{PartsWritten: -1, Complete: true}
+	events := "system.events"
+	if cluster != "" {
+		everywhere := "clusterAllReplicas(" + sqltext.QuoteText(cluster) + ", "
+		others, err := c.queryIfAllowed(ctx, address, uptime+everywhere+"system.one) SETTINGS skip_unavailable_shards = 0")
+		if isCut(ctx, err) {
+			return Witness{}, err
+		}
+		uptimes, events, result.Complete = append(uptimes, others...), everywhere+events+")", err == nil
+	}
+	for i, row := range uptimes {
+		seconds, _ := strconv.Atoi(row[0])
+		if up := time.Duration(seconds) * time.Second; i == 0 || up < result.Uptime {
+			result.Uptime = up
+		}
+	}
+	if result.Complete {
+		row, err := oneRow(c.queryIfAllowed(ctx, address, "SELECT toString(sum(value)) FROM "+events+
+			" WHERE event IN ('InsertedCompactParts', 'InsertedWideParts') SETTINGS skip_unavailable_shards = 0"))
+		if isCut(ctx, err) {
+			return Witness{}, err
+		} else if err == nil {
+			result.PartsWritten, _ = strconv.ParseInt(row[0], 10, 64)
+		}
+	}
+	return result, nil
+}
+
+// isCut tells a failure on the way to the server, which is worth another try, from a denial or from a
+// replica that is down or stalled.
+func isCut(ctx context.Context, err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Code == 0 && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded))
+}
+
+// queryIfAllowed remembers a denial for a while, as each one is an error in the server's log.
+func (c *Client) queryIfAllowed(ctx context.Context, address, sql string) ([][]string, error) {
+	if denial, ok := c.answers.lookup(address + sql); ok {
+		return nil, denial.err
+	}
+	rows, err := c.queryAt(ctx, address, &request{sql: sql, noDatabase: true})
+	if IsDenied(err) {
+		c.answers.remember(address+sql, answer{err: err})
+	}
+	return rows, err
+}

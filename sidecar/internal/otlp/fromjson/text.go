@@ -1,0 +1,200 @@
+package fromjson
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"strconv"
+
+	"outrigger/sidecar/internal/otlp/jsonscan"
+)
+
+// scalar reads a string, unescaped, or a bare value. The text is valid until the next read.
+func (c *converter) scalar(expected string) (text []byte, quoted bool, err error) {
+	switch c.Peek() {
+	case '"':
+		text, escaped, err := c.String()
+		if escaped {
+			text, err = c.unescape(text, true)
+		}
+		return text, true, err
+	case '{', '[':
+		return nil, false, c.wrongType(expected)
+	}
+	start := c.Pos
+	if text = c.Bare(); jsonscan.IsNumber(text) {
+		return text, false, nil
+	}
+	switch string(text) {
+	case "true", "false", "null", "NaN", "Infinity", "-Infinity": // Python writes the last three
+		return text, false, nil
+	}
+	c.Pos = start
+	return nil, false, c.Expected(expected)
+}
+
+func isNull(text []byte, quoted bool) bool { return !quoted && string(text) == "null" }
+
+func (c *converter) unescape(raw []byte, escaped bool) (text []byte, err error) {
+	if !escaped {
+		return raw, nil
+	}
+	if c.scratch, err = c.account.Grow(c.scratch[:0], len(raw)); err != nil {
+		return nil, err
+	}
+	text, _ = jsonscan.AppendUnescaped(c.scratch, raw)
+	return text, nil
+}
+
+// wrongType returns the error for the value at Pos.
+func (c *converter) wrongType(expected string) error {
+	var found string
+	switch first := c.Peek(); {
+	case first == '{':
+		found = "an object"
+	case first == '[':
+		found = "an array"
+	case first == '"':
+		found = "a string"
+	case first == 't' || first == 'f':
+		found = "a boolean"
+	case first == '-' || first-'0' <= 9:
+		found = "a number"
+	default:
+		return c.Expected(expected)
+	}
+	return badValue("expected %s, but found %s", expected, found)
+}
+
+// text writes a string field. A number or a boolean there stands for its spelling.
+func (c *converter) text(f *field) error {
+	text, _, err := c.scalar("a string")
+	if err != nil {
+		return err
+	}
+	return c.put(f, text)
+}
+
+func (c *converter) bytes(f *field) error {
+	before := len(c.out)
+	start, err := c.open(f)
+	if err != nil {
+		return err
+	}
+	if first := c.Peek(); first == '"' {
+		err = c.encodedBytes(f)
+	} else {
+		err = c.listedBytes()
+	}
+	if err != nil {
+		return err
+	}
+	if size := len(c.out) - start; f.idBytes > 0 && !f.isIDSize(size) {
+		if size > 0 {
+			return badID(f)
+		}
+		c.out = c.out[:before]
+		return nil
+	}
+	return c.close(start)
+}
+
+// isIDSize also allows the 64-bit trace ids of Zipkin and Jaeger, which become rows as in protobuf.
+func (f *field) isIDSize(size int) bool { return size == f.idBytes || size == 8 && f.Name == "traceId" }
+
+func badID(f *field) error {
+	return badValue("expected an id of %d bytes, as %d hex digits or in base64", f.idBytes, 2*f.idBytes)
+}
+
+func (c *converter) encodedBytes(f *field) error {
+	text, _, err := c.scalar("a string")
+	if err != nil {
+		return err
+	}
+	if err := c.reserve(len(text)); err != nil {
+		return err
+	}
+	if f.idBytes > 0 {
+		return c.encodedID(f, text)
+	}
+	if !c.appendBase64(text) {
+		return badValue("expected base64")
+	}
+	return nil
+}
+
+func (c *converter) appendBase64(text []byte) bool {
+	alphabet := base64.RawStdEncoding
+	if bytes.ContainsAny(text, "-_") {
+		alphabet = base64.RawURLEncoding
+	}
+	out, err := alphabet.AppendDecode(c.out, bytes.TrimRight(text, "=\r\n"))
+	c.out = out
+	return err == nil
+}
+
+// encodedID takes hex digits, alone, after 0x or grouped as in a UUID, and else base64.
+func (c *converter) encodedID(f *field, text []byte) error {
+	const uuidBytes = 36
+	if len(text) > uuidBytes {
+		return badID(f)
+	}
+	digits := text
+	if len(text) != 2*f.idBytes {
+		digits = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("0x")), []byte("-"), nil)
+	}
+	if out, err := hex.AppendDecode(c.out, digits); err == nil && f.isIDSize(len(digits)/2) {
+		c.out = out
+		return nil
+	}
+	if len(bytes.Trim(text, "0")) == 0 {
+		return nil // a way to say that there is none
+	}
+	// A hex id that has lost digits could pass for unpadded base64.
+	start := len(c.out)
+	if len(bytes.Trim(text, "0123456789abcdef")) == 0 || !c.appendBase64(text) || len(c.out) == start {
+		return badID(f)
+	}
+	return nil
+}
+
+// listedBytes reads what JSON encoders make of a byte array: [1,2], a Uint8Array's {"0":1,"1":2},
+// or a Buffer's {"type":"Buffer","data":[1,2]}.
+func (c *converter) listedBytes() error {
+	const expected = "a string, or a list of bytes"
+	count := 0
+	one := func() error {
+		text, _, err := c.scalar("a byte")
+		if err != nil {
+			return err
+		}
+		value, err := strconv.ParseUint(string(text), 10, 8)
+		if err != nil {
+			return badValue("expected %s from 0 to 255", expected)
+		}
+		if err := c.reserve(1); err != nil {
+			return err
+		}
+		c.out = append(c.out, byte(value))
+		count++
+		return nil
+	}
+	switch c.Peek() {
+	case '[':
+		return c.elements(one)
+	case '{':
+		return c.members(func(key []byte) error {
+			switch {
+			case string(key) == strconv.Itoa(count):
+				return one()
+			case string(key) == "data" && count == 0 && c.Peek() == '[':
+				return c.elements(one)
+			case string(key) == "type":
+				_, _, err := c.scalar("a string")
+				return err
+			}
+			return badValue("expected %s, but found an object", expected)
+		})
+	}
+	return c.wrongType(expected)
+}

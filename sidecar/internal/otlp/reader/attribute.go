@@ -1,0 +1,142 @@
+package reader
+
+import (
+	"encoding/binary"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/memory/scratch"
+)
+
+// An attribute is a key and an AnyValue.
+type attribute struct {
+	key uint64
+	// word is a number or a place.
+	word uint64
+	kind Kind
+}
+
+func (r *Reader) value(a *attribute) Value {
+	if a.kind == Text || a.kind == Binary {
+		return BytesValue(a.kind, r.bytes(a.word))
+	}
+	return Value{Kind: a.kind, Number: a.word}
+}
+
+// readAttributes reads the KeyValue at a place, which has depth messages around it, and the short
+// ones that follow it in data under the same tag. It returns the position after the last.
+func (r *Reader) readAttributes(rec *record, data []byte, tag byte, at uint64, depth int) int {
+	list := rec.attributes
+	for pos, end := bounds(at); ; pos, end = end+2, end+2+int(data[end+1]) {
+		if len(list) == cap(list) {
+			list = scratch.Grow(r.meter, list, 1)
+		}
+		// Nearly all are a short key, then a short string or a small integer.
+		var a attribute
+		if pair := data[pos:end]; len(pair) >= 6 && len(pair) < 0x80 && pair[0] == 0x0a && int(pair[1])+6 <= len(pair) {
+			value := pair[2+int(pair[1]):]
+			if len(value) >= 4 && int(binary.LittleEndian.Uint16(value)) == 0x12|(len(value)-2)<<8 {
+				a.key = place(pos+2, end-len(value))
+				if int(binary.LittleEndian.Uint16(value[2:])) == 0x0a|(len(value)-4)<<8 {
+					a.kind, a.word = Text, place(end-len(value)+4, end)
+				} else if value[2] == 0x18 {
+					if number, n := protowire.ConsumeVarint(value[3:]); n == len(value)-3 {
+						a.kind, a.word = Int, number
+					}
+				}
+			}
+		}
+		if a.kind == Absent {
+			a = r.parseAttribute(place(pos, end), depth)
+		}
+		list = append(list, a)
+		if end+2 > len(data) || data[end] != tag || data[end+1] >= 0x80 || end+2+int(data[end+1]) > len(data) {
+			rec.attributes = list
+			return end
+		}
+	}
+}
+
+func (r *Reader) parseAttribute(at uint64, depth int) (a attribute) {
+	checkDepth(depth)
+	for pos, end := bounds(at); pos < end; {
+		var tag, word uint64
+		switch tag, word, pos = next(r.wire[:end], pos); {
+		case tag == key(1, protowire.BytesType):
+			if len(r.bytes(word)) > 0 || !r.indexed() {
+				a.key = word
+			}
+		case tag == key(2, protowire.BytesType):
+			a = r.parseValue(a, word, depth+1)
+		case tag == key(3, protowire.VarintType) && r.indexed() && word != 0:
+			a.key = r.stringAt(word)
+		case tag>>3 <= 2:
+			failWireType("attributes", protowire.Type(tag&7))
+		}
+	}
+	return a
+}
+
+// parseValue reads an AnyValue into an attribute.
+func (r *Reader) parseValue(a attribute, at uint64, depth int) attribute {
+	checkDepth(depth)
+	for pos, end := bounds(at); pos < end; {
+		var tag, word uint64
+		tag, word, pos = next(r.wire[:end], pos)
+		var kind Kind
+		switch tag {
+		case key(1, protowire.BytesType):
+			kind = Text
+		case key(2, protowire.VarintType):
+			kind, word = Bool, min(word, 1)
+		case key(3, protowire.VarintType):
+			kind = Int
+		case key(4, protowire.Fixed64Type):
+			kind = Double
+		case key(5, protowire.BytesType):
+			kind = Array
+		case key(6, protowire.BytesType):
+			kind = Map
+		case key(7, protowire.BytesType):
+			kind = Binary
+		default:
+			if tag>>3 < 8 {
+				failWireType("value", protowire.Type(tag&7))
+			}
+			if tag != key(8, protowire.VarintType) || !r.indexed() {
+				continue
+			}
+			kind, word = Text, r.stringAt(word)
+		}
+		if a.kind, a.word = kind, word; (kind == Array || kind == Map) && depth > checked {
+			r.checkNested(a, depth+1)
+		}
+	}
+	return a
+}
+
+// checked is the depth to pass when a value is read again, so that its content is checked once.
+const checked = 0
+
+func (r *Reader) checkNested(a attribute, depth int) {
+	checkDepth(depth)
+	for pos, end := bounds(a.word); pos < end; {
+		var tag, word uint64
+		switch tag, word, pos = next(r.wire[:end], pos); {
+		case tag>>3 != 1:
+		case tag != key(1, protowire.BytesType):
+			failWireType("values", protowire.Type(tag&7))
+		case a.kind == Map:
+			r.parseAttribute(word, depth+1)
+		default:
+			r.parseValue(attribute{}, word, depth+1)
+		}
+	}
+}
+
+func checkDepth(depth int) {
+	if depth > protocol.MaxDepth {
+		scratch.Abort(protocol.TooDeep())
+	}
+}

@@ -1,0 +1,251 @@
+package block
+
+import (
+	"encoding/binary"
+	"sync"
+
+	"outrigger/sidecar/internal/rows"
+)
+
+const (
+	bufferBytes = 16 << 10
+	// directBytes is the length from which values skip the buffer.
+	directBytes = 256
+	// ownDictionary says that a block's labels come with their dictionary.
+	ownDictionary = 1<<9 | 1<<10
+)
+
+// An encoder writes one block.
+type encoder struct {
+	out *rows.Writer
+	// buffer[:used] gathers small pieces.
+	buffer         [bufferBytes]byte
+	used           int
+	views          []view
+	spare, clipped []extent
+	labels         dictionary
+	// blockIDs has, for each slice in turn and each label of its segment, 1 + the id in the block.
+	blockIDs []uint32
+	ids      []byte
+}
+
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+// Encode implements rows.Layout.
+func (l *Layout) Encode(w *rows.Writer, slices []rows.Range) error {
+	e := encoders.Get().(*encoder)
+	e.out, e.used, e.views, e.clipped = w, 0, e.views[:0], e.clipped[:0]
+	rows := 0
+	for _, slice := range slices {
+		rows += slice.To - slice.From
+		e.views = append(e.views, slice.Segment.(*Segment).view(slice.From, slice.To, &e.clipped))
+	}
+	w.Append(binary.AppendUvarint(binary.AppendUvarint(e.buffer[:0], uint64(len(l.columns))), uint64(rows)))
+	for _, c := range l.columns {
+		w.Append(c.header)
+		w.Mark()
+		if rows == 0 {
+			continue
+		}
+		w.Append(c.prefix)
+		for _, n := range c.nodes {
+			switch n.Form {
+			case Labels:
+				e.writeLabels(n)
+			case Offsets:
+				e.writeOffsets(n)
+			default:
+				e.writeValues(n)
+			}
+		}
+		e.flush()
+	}
+	e.out = nil
+	clear(e.views)
+	encoders.Put(e)
+	return nil
+}
+
+func (e *encoder) flush() {
+	e.out.Append(e.buffer[:e.used])
+	e.used = 0
+}
+
+func (e *encoder) word(word uint64) { binary.LittleEndian.PutUint64(e.words(1), word) }
+
+// repeat writes data so many times.
+func (e *encoder) repeat(data []byte, times int) {
+	if len(data) >= directBytes {
+		e.flush()
+		for range times {
+			e.out.Append(data)
+		}
+		return
+	}
+	for size := len(data) * times; size > 0; {
+		part := size
+		if e.used+part > bufferBytes {
+			e.flush()
+			part = min(size, bufferBytes/len(data)*len(data))
+		}
+		room := e.buffer[e.used : e.used+part]
+		for done := copy(room, data); done < part; done *= 2 {
+			copy(room[done:], room[:done])
+		}
+		e.used, size = e.used+part, size-part
+	}
+}
+
+func (e *encoder) writeValues(n *Node) {
+	width := n.width()
+	for i := range e.views {
+		s := &e.views[i]
+		data, ends := s.dataOf(n.Stream), s.wordsOf(n.Stream)
+		if len(data) == 0 {
+			continue
+		}
+		for _, x := range s.extents(n, &e.spare) {
+			if n.Form == Strings {
+				e.repeat(data[ends[x.from]:ends[x.to]], int(x.times))
+			} else {
+				e.repeat(data[int(x.from)*width:int(x.to)*width], int(x.times))
+			}
+		}
+	}
+}
+
+func (e *encoder) writeOffsets(n *Node) {
+	var total uint64
+	for i := range e.views {
+		s := &e.views[i]
+		offsets := s.wordsOf(n.Stream)
+		for _, x := range s.extents(n, &e.spare) {
+			ends, start := offsets[x.from+1:x.to+1], offsets[x.from]
+			if len(ends) == 1 {
+				total = e.writeSteps(total, uint64(ends[0]-start), int(x.times))
+				continue
+			}
+			for range x.times {
+				e.writeEnds(total-uint64(start), ends)
+				total += uint64(offsets[x.to] - start)
+			}
+		}
+	}
+}
+
+// words returns room for at least one word and at most count.
+func (e *encoder) words(count int) []byte {
+	if e.used+8 > bufferBytes {
+		e.flush()
+	}
+	room := e.buffer[e.used : e.used+8*min(count, (bufferBytes-e.used)/8)]
+	e.used += len(room)
+	return room
+}
+
+func (e *encoder) writeSteps(total, step uint64, count int) uint64 {
+	for count > 0 {
+		room := e.words(count)
+		for count -= len(room) / 8; len(room) >= 8; room = room[8:] {
+			total += step
+			binary.LittleEndian.PutUint64(room, total)
+		}
+	}
+	return total
+}
+
+func (e *encoder) writeEnds(base uint64, ends []uint32) {
+	for len(ends) > 0 {
+		room := e.words(len(ends))
+		for i, end := range ends[:len(room)/8] {
+			binary.LittleEndian.PutUint64(room[8*i:], base+uint64(end))
+		}
+		ends = ends[len(room)/8:]
+	}
+}
+
+// writeLabels merges the dictionaries of the segments, as far as the slices use them.
+func (e *encoder) writeLabels(n *Node) {
+	count := e.mergeLabels(n)
+	if count == 0 {
+		return
+	}
+	shift := idShift(len(e.labels.hashes))
+	e.word(ownDictionary | uint64(shift))
+	e.word(uint64(len(e.labels.hashes)))
+	e.repeat([]byte{0}, max(n.Type.Width, 1))
+	for id := 1; id < len(e.labels.hashes); id++ {
+		label := e.labels.label(uint32(id))
+		if n.Type.Width == 0 {
+			var length [binary.MaxVarintLen32]byte
+			e.repeat(binary.AppendUvarint(length[:0], uint64(len(label))), 1)
+		}
+		e.repeat(label, 1)
+	}
+	e.word(uint64(count))
+
+	blockIDs := e.blockIDs
+	for i := range e.views {
+		s := &e.views[i]
+		ids := s.wordsOf(n.Stream)
+		if len(ids) == 0 {
+			continue
+		}
+		for _, x := range s.extents(n, &e.spare) {
+			e.repeat(e.translate(ids[x.from:x.to], blockIDs, shift), int(x.times))
+		}
+		blockIDs = blockIDs[len(s.wordsOf(hashesStream)):]
+	}
+}
+
+// mergeLabels fills labels and blockIDs, and returns the number of values.
+func (e *encoder) mergeLabels(n *Node) (count int) {
+	e.labels.reset()
+	e.blockIDs = e.blockIDs[:0]
+	for i := range e.views {
+		s := &e.views[i]
+		ids, hashes := s.wordsOf(n.Stream), s.wordsOf(hashesStream)
+		if len(ids) == 0 {
+			continue
+		}
+		e.blockIDs = append(e.blockIDs, make([]uint32, len(hashes))...)
+		blockIDs := e.blockIDs[len(e.blockIDs)-len(hashes):]
+		whole := s.whole()
+		if whole {
+			e.adopt(n, s.Segment, ids, blockIDs)
+		}
+		for _, x := range s.extents(n, &e.spare) {
+			if count += x.count(); !whole {
+				e.adopt(n, s.Segment, ids[x.from:x.to], blockIDs)
+			}
+		}
+	}
+	return count
+}
+
+func (e *encoder) adopt(n *Node, s *Segment, ids, blockIDs []uint32) {
+	for _, id := range ids {
+		if blockIDs[id] == 0 {
+			// The block's first entry is NULL where the type has that, and else the empty string.
+			if blockIDs[id] = 1; id != 0 && (n.nullable || len(s.label(id)) > 0) {
+				blockIDs[id] += e.labels.intern(s.label(id), s.wordsOf(hashesStream)[id])
+			}
+		}
+	}
+}
+
+func (e *encoder) translate(ids, blockIDs []uint32, shift int) []byte {
+	if size := len(ids)<<shift + 4; len(e.ids) < size {
+		e.ids = make([]byte, 2*size)
+	}
+	if out := e.ids[:len(ids)]; shift == 0 {
+		for i, id := range ids {
+			out[i] = byte(blockIDs[id] - 1)
+		}
+		return out
+	}
+	for i, id := range ids {
+		binary.LittleEndian.PutUint32(e.ids[i<<shift:], blockIDs[id]-1)
+	}
+	return e.ids[:len(ids)<<shift]
+}

@@ -1,0 +1,222 @@
+// Package block holds rows as the streams of ClickHouse's Native format, sizes them as the server
+// will, and joins them into blocks.
+//
+// A column has a level. At the row level it holds a value for each row. At a shared level, such as
+// a resource, it holds each value once, and runs say which rows have which.
+package block
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"outrigger/sidecar/internal/clickhouse/column"
+	"outrigger/sidecar/internal/rows"
+)
+
+// RowLevel is the level of the columns that have a value for each row. Lower levels are shared.
+const RowLevel = 4
+
+// The streams that every segment has, before those of its columns.
+const (
+	itemsStream = iota // pairs of a row and its item, wherever items do not simply count up
+	labelsStream
+	hashesStream
+	firstRunsStream
+	firstColumnStream = firstRunsStream + RowLevel
+)
+
+// A Form is the way in which a stream holds values.
+type Form uint8
+
+// The forms of a stream.
+const (
+	// Fixed values of one width are in Data.
+	Fixed Form = iota
+	// Strings are in Data with their lengths, and Words has 0 and the end of each.
+	Strings
+	// Offsets has in Words 0 and the number of elements up to the end of each array.
+	Offsets
+	// Labels has in Words an id from the segment's dictionary for each value. 0 is NULL.
+	Labels
+)
+
+// A Node is one step of a column's type.
+type Node struct {
+	// Type is never LowCardinality: that shows in Form.
+	Type   *column.Type
+	Form   Form
+	Stream int
+	// Elements are those of an Array, Map or Nullable. A JSON column has two that are not sent: the
+	// offsets of its paths, with the labels below them, and the running size of its values.
+	Elements []*Node
+	// Binary marks bytes that are not text.
+	Binary bool
+
+	level int
+	// path is the offsets streams between a value of the column and those of this node.
+	path     []int
+	nullable bool // of Labels
+	sent     bool
+	// valueBytes and textCopies say what each value adds to the server's block, with all that is
+	// computed from it: a fixed amount, and so many times its length.
+	valueBytes, textCopies int
+	// pathsOf is the JSON node whose paths these labels are.
+	pathsOf *Node
+}
+
+// A Column is one column of a Layout.
+type Column struct {
+	Name  string
+	Level int
+	Root  *Node
+
+	// header is the name and type, and prefix what comes before the first value.
+	header, prefix []byte
+	// nodes are in the order of their streams on the wire.
+	nodes []*Node
+}
+
+// A Layout is the columns of one table. It must not change once a Builder has been made of it.
+type Layout struct {
+	target  rows.Target
+	columns []*Column
+	nodes   []*Node
+	forms   []Form // by stream
+	// labels are the nodes of that form.
+	labels []*Node
+	// rowBytes and blockBytes are what the server adds by itself, for each row and once.
+	rowBytes, blockBytes int
+	guessed              bool
+}
+
+// NewLayout returns a layout without columns.
+func NewLayout(table string) *Layout {
+	return &Layout{target: rows.Target{Table: table, Format: rows.Native}, forms: make([]Form, firstColumnStream)}
+}
+
+// Columns returns the columns that are sent.
+func (l *Layout) Columns() []*Column { return l.columns }
+
+// Target implements segment.Layout.
+func (l *Layout) Target() rows.Target { return l.target }
+
+// Exact implements segment.Layout.
+func (l *Layout) Exact() bool { return !l.guessed }
+
+// NewOffsets returns a stream that several Array columns can share.
+func (l *Layout) NewOffsets() int { return l.newStream(Offsets) }
+
+func (l *Layout) newStream(form Form) int {
+	l.forms = append(l.forms, form)
+	return len(l.forms) - 1
+}
+
+// Add adds a column. If offsets is not 0, it is an Array that uses that stream of NewOffsets. A
+// column that is not sent stands for one that the server computes.
+func (l *Layout) Add(name string, t *column.Type, level, offsets int, sent bool) *Column {
+	c := &Column{Name: name, Level: level}
+	for _, text := range []string{name, t.Text} {
+		c.header = append(binary.AppendUvarint(c.header, uint64(len(text))), text...)
+	}
+	c.Root = l.addNode(c, t, nil, offsets, sent)
+	if sent {
+		l.columns, l.target.Columns = append(l.columns, c), append(l.target.Columns, name)
+	}
+	return c
+}
+
+func (l *Layout) addNode(c *Column, t *column.Type, path []int, stream int, sent bool) *Node {
+	n := &Node{Type: t, level: c.Level, path: path, sent: sent, valueBytes: t.Width}
+	switch t.Class {
+	case column.String:
+		n.Form, n.valueBytes, n.textCopies = Strings, 8, 1
+	case column.JSON:
+		n.Form, n.valueBytes, l.guessed = Strings, 8, true
+	case column.Array, column.Map:
+		n.Form, n.valueBytes = Offsets, 8
+	case column.Nullable:
+		n.valueBytes = 1
+	case column.LowCardinality:
+		n.Form, n.Type, n.nullable = Labels, t.Plain(), t.TakesNull()
+	}
+	if t.Class == column.JSON || n.Form == Labels {
+		// Version 1 of either: JSON as text, and labels with a dictionary in each block.
+		c.prefix = binary.LittleEndian.AppendUint64(c.prefix, 1)
+	}
+	l.register(n, stream)
+	c.nodes = append(c.nodes, n)
+	if n.Form == Offsets {
+		path = n.below()
+	}
+	if n.Form != Labels {
+		for _, element := range t.Elements {
+			n.Elements = append(n.Elements, l.addNode(c, element, path, 0, sent))
+		}
+	}
+	if t.Class == column.JSON {
+		paths, sizes := l.addUnsent(Offsets, n, path), l.addUnsent(Offsets, n, path)
+		paths.Elements = []*Node{l.addUnsent(Labels, n, paths.below())}
+		paths.Elements[0].pathsOf = n
+		l.addUnsent(Fixed, n, sizes.below()).valueBytes = 1
+		n.Elements = []*Node{paths, sizes}
+	}
+	return n
+}
+
+func (l *Layout) register(n *Node, stream int) {
+	if n.Stream = stream; stream == 0 {
+		n.Stream = l.newStream(n.Form)
+	}
+	l.nodes = append(l.nodes, n)
+	if n.Form == Labels {
+		l.labels = append(l.labels, n)
+	}
+}
+
+func (l *Layout) addUnsent(form Form, beside *Node, path []int) *Node {
+	n := &Node{Type: &column.Type{}, Form: form, level: beside.level, path: path}
+	l.register(n, 0)
+	return n
+}
+
+// Nullable reports whether Labels may be NULL.
+func (n *Node) Nullable() bool { return n.nullable }
+
+func (n *Node) below() []int { return append(slices.Clip(n.path), n.Stream) }
+
+// width is the size of a Fixed node's values.
+func (n *Node) width() int {
+	if n.Type.Class == column.Nullable {
+		return 1
+	}
+	return n.Type.Width
+}
+
+// CountRow notes that the server adds so many bytes for each row, and so many for the block.
+func (l *Layout) CountRow(bytes, once int) {
+	l.rowBytes += bytes
+	l.blockBytes += once
+}
+
+// CountElements notes that the server adds so many bytes for each element of an array.
+func (l *Layout) CountElements(array *Node, bytes int) {
+	l.addUnsent(Fixed, array, array.below()).valueBytes = bytes
+}
+
+// CountCopy notes that the server computes a copy of a node's values, without dictionaries.
+func (l *Layout) CountCopy(n *Node) {
+	if n.Type.Width > 0 || n.Type.Class == column.Nullable {
+		n.valueBytes += n.width()
+	} else {
+		n.valueBytes += 8
+		n.textCopies++
+	}
+	if n.Type.Class != column.JSON {
+		for _, element := range n.Elements {
+			l.CountCopy(element)
+		}
+	}
+}
+
+// Guess notes that one of the counts is an estimate.
+func (l *Layout) Guess() { l.guessed = true }

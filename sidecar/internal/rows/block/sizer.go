@@ -1,0 +1,162 @@
+package block
+
+import (
+	"outrigger/sidecar/internal/rows"
+)
+
+const (
+	// pathBytes is what each path of a JSON column takes in every row.
+	pathBytes = 9
+	// maxPaths is the default number of paths that get a column. Values under further paths are
+	// stored with their path, which is taken to cost sharedPathBytes.
+	maxPaths        = 1024
+	sharedPathBytes = 48
+)
+
+// A sizer sums a block as ClickHouse holds it in memory.
+type sizer struct {
+	layout *Layout
+	rows   int
+	// plainBytes is the sum of view.measure, and bytes the whole.
+	plainBytes, bytes int
+	// tallies follow layout.labels.
+	tallies []tally
+
+	spare, clipped []extent
+	// seen has, by a segment's label, the number of the pass that last met it.
+	seen []uint32
+	pass uint32
+}
+
+// A tally counts the values of one Labels node, and its distinct ones.
+type tally struct {
+	counts
+	before   counts
+	distinct dictionary
+}
+
+type counts struct{ values, holders, labels int }
+
+// NewSizer implements rows.Layout.
+func (l *Layout) NewSizer() rows.Sizer {
+	z := &sizer{layout: l, tallies: make([]tally, len(l.labels))}
+	for i := range z.tallies {
+		z.tallies[i].distinct.reset()
+	}
+	return z
+}
+
+func (z *sizer) Bytes() int { return z.bytes }
+
+func (z *sizer) Add(slice rows.Range, limit int) int {
+	s, from := slice.Segment.(*Segment), slice.From
+	// The answer lies before to. Each try takes half of what is still in doubt, after the first.
+	for to, step := slice.To, slice.To-from; step > 0; step = (to - from + 1) / 2 {
+		if z.try(s, from, from+step, limit, z.rows == 0 && step == 1) {
+			from += step
+		} else {
+			to = from + step - 1
+		}
+		if z.rows == 0 {
+			to = max(to, from+1)
+		}
+	}
+	return from - slice.From
+}
+
+// try adds rows if they fit or are forced.
+func (z *sizer) try(s *Segment, from, to, limit int, force bool) bool {
+	z.clipped = z.clipped[:0]
+	v := s.view(from, to, &z.clipped)
+	plain, whole := s.blockBytes, v.whole()
+	if !whole {
+		plain, _ = v.measure(&z.spare)
+	}
+	plain += z.plainBytes
+	if plain > limit && !force {
+		return false
+	}
+	if labels := len(s.wordsOf(hashesStream)); len(z.seen) < labels {
+		z.seen = make([]uint32, 2*labels)
+	}
+	total := plain + z.layout.blockBytes
+	for i, n := range z.layout.labels {
+		t := &z.tallies[i]
+		t.labels = len(t.distinct.hashes)
+		t.before = t.counts
+		if n.pathsOf != nil {
+			for _, e := range v.extents(n.pathsOf, &z.spare) {
+				t.holders += e.count()
+			}
+		}
+		z.pass++
+		ids := s.wordsOf(n.Stream)
+		if whole {
+			z.note(t, s, n, ids)
+		}
+		if whole && len(n.path) == 0 {
+			t.values += s.rows
+		} else if len(ids) > 0 {
+			for _, e := range v.extents(n, &z.spare) {
+				if t.values += e.count(); !whole {
+					z.note(t, s, n, ids[e.from:e.to])
+				}
+			}
+		}
+		total += t.bytes(n)
+	}
+	if total > limit && !force {
+		for i := range z.tallies {
+			t := &z.tallies[i]
+			t.counts = t.before
+			t.distinct.truncate(t.labels)
+		}
+		return false
+	}
+	z.rows, z.plainBytes, z.bytes = z.rows+to-from, plain, total
+	return true
+}
+
+func (z *sizer) note(t *tally, s *Segment, n *Node, ids []uint32) {
+	seen, pass := z.seen, z.pass
+	for _, id := range ids {
+		if seen[id] != pass {
+			seen[id] = pass
+			if label := s.label(id); len(label) > 0 || n.pathsOf != nil {
+				t.distinct.intern(label, s.wordsOf(hashesStream)[id])
+			}
+		}
+	}
+}
+
+func (t *tally) bytes(n *Node) int {
+	distinct := len(t.distinct.hashes) - 1
+	if n.pathsOf != nil {
+		size := t.holders * pathBytes * min(distinct, maxPaths)
+		if distinct > maxPaths {
+			size += t.values * sharedPathBytes
+		}
+		return size
+	}
+	entries := distinct + 1 // the default value is always there
+	if n.nullable {
+		entries++
+	}
+	size := entries * n.Type.Width
+	if n.Type.Width == 0 {
+		size = 8*entries + len(t.distinct.text)
+	}
+	return size + t.values<<idShift(entries)
+}
+
+// idShift is the binary logarithm of the size of an id, for a dictionary of so many entries.
+func idShift(entries int) int {
+	switch {
+	case entries < 1<<8:
+		return 0
+	case entries < 1<<16:
+		return 1
+	default:
+		return 2
+	}
+}

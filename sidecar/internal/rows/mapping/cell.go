@@ -1,0 +1,327 @@
+package mapping
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"unicode"
+
+	"github.com/google/uuid"
+
+	"outrigger/sidecar/internal/clickhouse/column"
+	"outrigger/sidecar/internal/memory/scratch"
+	"outrigger/sidecar/internal/otlp/reader"
+	"outrigger/sidecar/internal/rows/block"
+)
+
+// A cell encodes one value of a simple type. The result lasts until the next value is made.
+type cell func(*worker, reader.Value) []byte
+
+// A word encodes one value of a type that is at most 8 bytes wide.
+type word func(reader.Value) uint64
+
+const outOfRange = "the value is out of the type's range"
+
+func (t *target) cell(typ *column.Type, kind reader.Kind) cell {
+	if encode := t.word(typ, kind); encode != nil {
+		return func(w *worker, v reader.Value) []byte {
+			return binary.LittleEndian.AppendUint64(w.cell[:0], encode(v))[:typ.Width]
+		}
+	}
+	switch typ.Class {
+	case column.String:
+		return func(w *worker, v reader.Value) []byte { return w.reader.TextOf(v) }
+	case column.FixedString:
+		return func(w *worker, v reader.Value) []byte {
+			text := w.reader.TextOf(v)
+			if len(text) > typ.Width {
+				t.reject("it has %d bytes", len(text))
+			}
+			w.text = append(scratch.Reserve(&w.meter, w.text[:0], typ.Width), text...)[:typ.Width]
+			clear(w.text[len(text):])
+			return w.text
+		}
+	case column.UUID:
+		return t.uuidCell(kind)
+	case column.Int, column.Uint:
+		return t.wideIntegerCell(typ, kind)
+	}
+	misfit("column %s has the type %s, which no source can fill", t.name, t.typ.Text)
+	return nil
+}
+
+// word returns nil for other types.
+func (t *target) word(typ *column.Type, kind reader.Kind) word {
+	switch {
+	case (typ.Class == column.Int || typ.Class == column.Uint) && typ.Width <= 8:
+		return t.integerWord(typ, kind)
+	case typ.Class == column.Bool:
+		return t.boolWord(kind)
+	case typ.Class == column.Float:
+		return t.floatWord(typ, kind)
+	case typ.Class == column.Enum:
+		return t.enumWord(typ, kind)
+	case typ.Class == column.Date:
+		return t.dateWord(typ, kind)
+	case typ.Class == column.DateTime:
+		return t.timeWord(typ, kind)
+	default:
+		return nil
+	}
+}
+
+func (t *target) wordPutter(n *block.Node, kind reader.Kind) putter {
+	encode, stream, width := t.word(n.Type, kind), n.Stream, n.Type.Width
+	if encode == nil {
+		return nil
+	}
+	return func(w *worker, v reader.Value) { w.streams[stream].PutNumber(encode(v), width) }
+}
+
+func (t *target) needInteger(typ *column.Type, kind reader.Kind) {
+	taken := []reader.Kind{reader.Int, reader.Uint, reader.Enum, reader.Bool, reader.Double, reader.Number, reader.Text}
+	if typ.Width >= 8 {
+		taken = append(taken, reader.Time)
+	}
+	if typ.Class == column.Uint && typ.Width >= t.source.IDBytes {
+		taken = append(taken, reader.ID)
+	}
+	t.need(kind, taken...)
+}
+
+func (t *target) integerWord(typ *column.Type, kind reader.Kind) word {
+	t.needInteger(typ, kind)
+	least, most := int64(0), uint64(math.MaxUint64)>>(64-8*typ.Width)
+	if typ.Class == column.Int {
+		most >>= 1
+		least = -int64(most) - 1
+	}
+	return func(v reader.Value) uint64 {
+		number, negative, ok := smallInteger(v)
+		if !ok {
+			wide := t.bigInteger(v)
+			if number, negative = wide.Uint64(), wide.Sign() < 0; wide.IsInt64() {
+				number = uint64(wide.Int64())
+			} else if !wide.IsUint64() {
+				t.reject(outOfRange)
+			}
+		}
+		if negative && int64(number) < least || !negative && number > most {
+			t.reject(outOfRange)
+		}
+		return number
+	}
+}
+
+func smallInteger(v reader.Value) (number uint64, negative, ok bool) {
+	switch v.Kind {
+	case reader.Uint, reader.Time, reader.Bool:
+		return v.Number, false, true
+	case reader.Int, reader.Enum:
+		return v.Number, int64(v.Number) < 0, true
+	default:
+		return 0, false, v.Kind == reader.Absent
+	}
+}
+
+// maxNumberBytes is more than any number of any column type needs.
+const maxNumberBytes = 400
+
+// bigInteger reads the values that smallInteger does not.
+func (t *target) bigInteger(v reader.Value) *big.Int {
+	switch number := math.Float64frombits(v.Number); v.Kind {
+	case reader.ID:
+		return new(big.Int).SetBytes(v.Bytes())
+	case reader.Double:
+		if number == math.Trunc(number) && !math.IsInf(number, 0) {
+			whole, _ := big.NewFloat(number).Int(nil)
+			return whole
+		}
+	case reader.Text:
+		if whole, ok := new(big.Int).SetString(t.shortText(v), 10); ok {
+			return whole
+		}
+	default:
+		t.rejectKind(v)
+	}
+	t.reject("it is not a whole number")
+	return nil
+}
+
+// shortText returns text that should spell a number, a time or a name, without space around it.
+func (t *target) shortText(v reader.Value) string {
+	if v.Kind != reader.Text {
+		t.rejectKind(v)
+	}
+	if len(v.Bytes()) > maxNumberBytes {
+		t.reject("it is a text of %d bytes", len(v.Bytes()))
+	}
+	return string(bytes.TrimSpace(v.Bytes()))
+}
+
+func (t *target) wideIntegerCell(typ *column.Type, kind reader.Kind) cell {
+	t.needInteger(typ, kind)
+	signed, bits := typ.Class == column.Int, 8*typ.Width
+	if signed {
+		bits--
+	}
+	return func(w *worker, v reader.Value) []byte {
+		out := w.cell[:typ.Width]
+		number, negative, ok := smallInteger(v)
+		// A negative number is the complement of a positive one.
+		if ok {
+			if negative {
+				number = ^number
+			}
+			w.cell = [len(w.cell)]byte{}
+			binary.LittleEndian.PutUint64(out, number)
+		} else {
+			wide := t.bigInteger(v)
+			if negative = wide.Sign() < 0; negative {
+				wide.Not(wide)
+			}
+			if wide.BitLen() > bits {
+				t.reject(outOfRange)
+			}
+			slices.Reverse(wide.FillBytes(out))
+		}
+		if negative {
+			if !signed {
+				t.reject(outOfRange)
+			}
+			for i := range out {
+				out[i] = ^out[i]
+			}
+		}
+		return out
+	}
+}
+
+func (t *target) boolWord(kind reader.Kind) word {
+	t.need(kind, reader.Bool, reader.Int, reader.Uint, reader.Text)
+	return func(v reader.Value) uint64 {
+		if number, _, ok := smallInteger(v); ok && number <= 1 {
+			return number
+		} else if ok {
+			t.reject("it is neither 0 nor 1")
+		}
+		truth, err := strconv.ParseBool(t.shortText(v))
+		if err != nil {
+			t.reject("it is neither true nor false")
+		}
+		if truth {
+			return 1
+		}
+		return 0
+	}
+}
+
+// floatWord rounds to the nearest number of the type, except an integer that is no measurement.
+func (t *target) floatWord(typ *column.Type, kind reader.Kind) word {
+	t.need(kind, reader.Double, reader.Number, reader.Int, reader.Uint, reader.Text)
+	exact := uint64(1) << 53
+	if typ.Width == 4 {
+		exact = 1 << 24
+	}
+	return func(v reader.Value) uint64 {
+		var number float64
+		switch v.Kind {
+		case reader.Double:
+			number = math.Float64frombits(v.Number)
+		case reader.Int, reader.Uint:
+			size := v.Number
+			if number = float64(size); v.Kind == reader.Int && int64(size) < 0 {
+				number, size = float64(int64(size)), -size
+			}
+			if size > exact && kind != reader.Number && size/(size&-size) > exact {
+				t.reject("the integer has more digits than the type keeps")
+			}
+		case reader.Absent:
+		default:
+			var err error
+			if number, err = strconv.ParseFloat(t.shortText(v), 64); err != nil {
+				t.reject("it is not a number that the type can hold")
+			}
+		}
+		if typ.Width == 8 {
+			return math.Float64bits(number)
+		}
+		if math.Abs(number) > math.MaxFloat32 && !math.IsInf(number, 0) {
+			t.reject(outOfRange)
+		}
+		return uint64(math.Float32bits(float32(number)))
+	}
+}
+
+// enumPrefix is the start of an OTLP enum's long names, after foldName.
+var enumPrefix = regexp.MustCompile(`^((span)?kind|status(code)?|(aggregation)?temporality|(metric)?type)`)
+
+// foldName appends a name without its case and underscores.
+func foldName(dst, name []byte) []byte {
+	for _, c := range name {
+		if c != '_' {
+			dst = append(dst, byte(unicode.ToLower(rune(c))))
+		}
+	}
+	return dst
+}
+
+// enumWord matches text by name and integers by value. The names of an OTLP enum also match in
+// their long form, such as SPAN_KIND_SERVER. An absent value is the empty name.
+func (t *target) enumWord(typ *column.Type, kind reader.Kind) word {
+	t.need(kind, reader.Enum, reader.Text, reader.Int, reader.Uint)
+	byName, byEnum, values := map[string]uint64{}, map[string]uint64{}, map[uint64]bool{}
+	for _, member := range typ.Members {
+		byName[member.Name], values[uint64(member.Value)] = uint64(member.Value), true
+		byEnum[enumPrefix.ReplaceAllString(string(foldName(nil, []byte(member.Name))), "")] = uint64(member.Value)
+	}
+	return func(v reader.Value) uint64 {
+		var lower [32]byte
+		value, ok := v.Number, false
+		switch v.Kind {
+		case reader.Int, reader.Uint:
+			ok = values[value] && (v.Kind == reader.Int || int64(value) >= 0)
+		case reader.Text, reader.Absent, reader.Enum:
+			if value, ok = byName[string(v.Bytes())]; !ok && v.Kind == reader.Enum && len(v.Bytes()) > 0 {
+				value, ok = byEnum[string(foldName(lower[:0], v.Bytes()))]
+			}
+		}
+		if !ok && v.Kind == reader.Absent {
+			t.reject("it is absent; name a member for that case with first()")
+		} else if !ok {
+			t.reject("it is no member of the type")
+		}
+		return value
+	}
+}
+
+func (t *target) uuidCell(kind reader.Kind) cell {
+	if t.need(kind, reader.UUID, reader.ID, reader.Binary, reader.Raw, reader.Text); t.source.IDBytes == 8 {
+		t.unfit("an id of 8 bytes")
+	}
+	return func(w *worker, v reader.Value) []byte {
+		var id uuid.UUID
+		var err error
+		switch v.Kind {
+		case reader.Absent:
+		case reader.UUID, reader.ID, reader.Binary, reader.Raw:
+			id, err = uuid.FromBytes(v.Bytes())
+		default:
+			id, err = uuid.Parse(t.shortText(v))
+		}
+		if err != nil {
+			t.reject("it is not a UUID")
+		}
+		return swapUUID(w.cell[:0], id[:])
+	}
+}
+
+// swapUUID turns a UUID into ClickHouse's two little-endian halves, or back.
+func swapUUID(dst, id []byte) []byte {
+	dst = binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(id))
+	return binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(id[8:]))
+}

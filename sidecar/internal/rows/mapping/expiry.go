@@ -1,0 +1,82 @@
+package mapping
+
+import (
+	"regexp"
+	"strconv"
+	"time"
+
+	"outrigger/sidecar/internal/clickhouse/column"
+	"outrigger/sidecar/internal/clickhouse/sqltext"
+	"outrigger/sidecar/internal/otlp/reader"
+)
+
+// An expiry is a table's TTL, where that is a time column and an interval. Rows that are past it
+// are counted, but still sent: a resent payload must number its rows as it did before, whatever
+// the time is, and only the server's clock may decide what is deleted.
+type expiry struct {
+	*target
+	get           getter
+	zone, ownZone *time.Location
+	// byDay means that the rule looks only at the column's date.
+	byDay bool
+	// constant is set if the time is the same for a whole handoff.
+	constant              bool
+	months, days, seconds int
+}
+
+// deadline is what an expiry means for the payload in hand.
+type deadline struct {
+	// firstKept is the earliest time in the column that has not expired, in seconds.
+	firstKept int64
+	passed    bool
+}
+
+var ttlRule = regexp.MustCompile(`^(.+?)(?: \+ toInterval(\w+)\((\d+)\))?$`)
+
+// compileExpiry returns nil unless one of the rules is of that form, without a condition.
+func (c *compiler) compileExpiry(ttl string) *expiry {
+	for _, rule := range sqltext.List(ttl) {
+		match := ttlRule.FindStringSubmatch(rule)
+		if match == nil {
+			continue
+		}
+		t, zone := c.timeBehind(match[1])
+		if t == nil {
+			continue
+		}
+		c.load(t.source)
+		function, _ := sqltext.Call(match[1])
+		count, _ := strconv.Atoi(match[3]) // 0 without an interval
+		return &expiry{
+			target: t, get: t.getter(t.source, false), zone: c.zone(zone), ownZone: c.zone(t.typ.Plain().Zone),
+			byDay:    function == "toDate" || t.typ.Plain().Class == column.Date,
+			constant: t.source.Level() == reader.Handoff,
+			months:   count * map[string]int{"Month": 1, "Quarter": 3, "Year": 12}[match[2]],
+			days:     count * map[string]int{"Day": 1, "Week": 7}[match[2]],
+			seconds:  count * map[string]int{"Second": 1, "Minute": 60, "Hour": 60 * 60}[match[2]],
+		}
+	}
+	return nil
+}
+
+func (e *expiry) firstKept(now time.Time) int64 {
+	last := time.Unix(now.Unix()-int64(e.seconds), 0).In(e.zone).AddDate(0, -e.months, -e.days)
+	if e.byDay {
+		return time.Date(last.Year(), last.Month(), last.Day()+1, 0, 0, 0, 0, e.zone).Unix()
+	}
+	return last.Unix() + 1
+}
+
+// countExpired looks at the row that was just added to a table with an expiry.
+func (w *worker) countExpired(t *tableState) {
+	e, d := t.expiry, &t.deadline
+	if t.items == 0 {
+		d.firstKept = e.firstKept(w.in.ReceivedAt)
+	}
+	if t.items == 0 || !e.constant {
+		d.passed = e.moment(e.get(w), e.ownZone).Unix() < d.firstKept
+	}
+	if d.passed {
+		w.skip(SkippedExpired)
+	}
+}

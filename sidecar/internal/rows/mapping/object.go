@@ -1,0 +1,156 @@
+package mapping
+
+import (
+	"outrigger/sidecar/internal/clickhouse/column"
+	"outrigger/sidecar/internal/memory/scratch"
+	"outrigger/sidecar/internal/otlp/reader"
+	"outrigger/sidecar/internal/rows/block"
+	"outrigger/sidecar/internal/rows/expr"
+)
+
+// An objectPutter adds attributes, or the members of a map, to a node of the worker's draft.
+type objectPutter func(*worker, *reader.Object)
+
+// An object is a source of keys with values: a selection of attributes, or one value that is a map.
+type object struct {
+	target    *target
+	selection *reader.Selection
+	get       getter
+}
+
+func (t *target) objectOf(s *expr.Source) *object {
+	if s.Op == expr.SetOp {
+		return &object{target: t, selection: t.selection(s.Parts...)}
+	}
+	return &object{target: t, get: t.getter(s, true)}
+}
+
+func (o *object) writer(put objectPutter) writer {
+	if selection := o.selection; selection != nil {
+		return func(w *worker) { put(w, w.reader.Select(selection)) }
+	}
+	putValue := o.target.opening(put)
+	return func(w *worker) { putValue(w, o.get(w)) }
+}
+
+// opening makes an objectPutter take values that are maps.
+func (t *target) opening(put objectPutter) putter {
+	return func(w *worker, v reader.Value) {
+		if v.Kind != reader.Map && v.Kind != reader.Absent {
+			t.reject("it is %s, not a map", v.Kind)
+		}
+		put(w, w.reader.Open(v))
+		w.reader.Close()
+	}
+}
+
+// putKeyLabels adds an object's keys to Labels. The object remembers their ids for its next turn.
+func (w *worker) putKeyLabels(stream int, o *reader.Object) {
+	if o.Owner != w.draft.generation {
+		o.IDs = scratch.Reserve(&w.meter, o.IDs[:0], len(o.Keys))
+		for _, key := range o.Keys {
+			o.IDs = append(o.IDs, w.draft.Label(key.Text))
+		}
+		o.Owner = w.draft.generation
+	}
+	w.streams[stream].PutLabels(o.IDs)
+}
+
+// keysInto adds the count of an object's keys to the offsets of n, and the keys to its first element.
+func (t *target) keysInto(n *block.Node) objectPutter {
+	offsets, keys := n.Stream, n.Elements[0]
+	if keys.Form == block.Labels && keys.Type.Class == column.String {
+		return func(w *worker, o *reader.Object) {
+			if w.streams[offsets].PutCount(len(o.Keys)); len(o.Keys) > 0 {
+				w.putKeyLabels(keys.Stream, o)
+			}
+		}
+	}
+	put := t.putter(keys, reader.Text)
+	return func(w *worker, o *reader.Object) {
+		w.streams[offsets].PutCount(len(o.Keys))
+		for _, key := range o.Keys {
+			put(w, textValue(key.Text))
+		}
+	}
+}
+
+func (t *target) keysPutter(n *block.Node, paths bool) objectPutter {
+	if n.Type.Class != column.Array {
+		t.unfit("a list of keys")
+	}
+	put := t.keysInto(n)
+	if !paths {
+		return put
+	}
+	return func(w *worker, o *reader.Object) {
+		put(w, w.reader.Flatten(o, false))
+		w.reader.Close()
+	}
+}
+
+func (t *target) mapPutter(n *block.Node) objectPutter {
+	putKeys, values := t.keysInto(n), n.Elements[1]
+	if values.Form == block.Strings && values.Type.Class == column.String {
+		return func(w *worker, o *reader.Object) {
+			putKeys(w, o)
+			s, r := &w.streams[values.Stream], w.reader
+			for i := range o.Keys {
+				if text, ok := r.MemberText(o, i); !ok || !s.PutASCII(text) {
+					s.PutString(r.TextOf(r.Member(o, i)))
+				}
+			}
+		}
+	}
+	put := t.putter(values, reader.Any)
+	return func(w *worker, o *reader.Object) {
+		putKeys(w, o)
+		for i := range o.Keys {
+			put(w, w.reader.Member(o, i))
+		}
+	}
+}
+
+func (t *target) jsonPutter(n *block.Node) objectPutter {
+	paths, sizes := n.Elements[0], n.Elements[1]
+	return func(w *worker, o *reader.Object) {
+		flat := w.reader.Flatten(o, true)
+		w.streams[n.Stream].PutString(w.reader.ColumnJSON(flat))
+		w.streams[paths.Stream].PutCount(len(flat.Keys))
+		w.putKeyLabels(paths.Elements[0].Stream, flat)
+		w.streams[sizes.Stream].PutCount(w.memberBytes(flat))
+		w.reader.Close()
+	}
+}
+
+func (w *worker) memberBytes(o *reader.Object) (size int) {
+	for i := range o.Keys {
+		size += w.jsonBytes(w.reader.Member(o, i))
+	}
+	return size
+}
+
+// jsonBytes estimates what a value takes in a JSON column on the server, on the high side.
+func (w *worker) jsonBytes(v reader.Value) int {
+	const word, tag = 8, 9
+	switch v.Kind {
+	case reader.Array:
+		size, values := word, w.reader.Values(v)
+		for element, ok := w.reader.NextValue(v, &values); ok; element, ok = w.reader.NextValue(v, &values) {
+			size += tag + w.jsonBytes(element)
+		}
+		return size
+	case reader.Map:
+		o := w.reader.Open(v)
+		defer w.reader.Close()
+		size := word + w.memberBytes(o)
+		for _, key := range o.Keys {
+			size += 2*tag + len(key.Text)
+		}
+		return size
+	case reader.Binary:
+		return 2*word + len(v.Bytes())*4/3
+	default:
+		return word + len(v.Bytes())
+	}
+}

@@ -1,0 +1,254 @@
+package mapping
+
+import (
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/memory"
+	"outrigger/sidecar/internal/memory/scratch"
+	"outrigger/sidecar/internal/otlp/reader"
+	"outrigger/sidecar/internal/rows/block"
+)
+
+const (
+	// segmentBytes is where a segment is cut, so that its streams stay in the CPU's cache.
+	segmentBytes = 512 << 10
+	// A builder's size is looked at after checkBytes of payload, with rowCheckBytes for each row.
+	checkBytes    = 32 << 10
+	rowCheckBytes = 128
+	// maxDrafts bounds the partitions of a table that are being filled at once.
+	maxDrafts = 256
+)
+
+// A worker maps one payload at a time, and keeps its buffers for the next.
+type worker struct {
+	plan   *Plan
+	meter  scratch.Meter
+	reader *reader.Reader
+	tables []tableState
+
+	// Of the payload in hand.
+	account     *memory.Account
+	in          Input
+	out         Output
+	constants   []reader.Value
+	rows, bytes int
+
+	// draft receives the row in hand, and streams are its streams.
+	draft   *draft
+	streams []block.Stream
+	// generations counts the segments begun, so that label ids of an earlier one are not reused.
+	generations uint64
+	// cell, id and text hold one value on its way to a stream.
+	cell [32]byte
+	id   [16]byte
+	text []byte
+}
+
+// A tableState is the segments that a table has in the making.
+type tableState struct {
+	*tablePlan
+	items int
+	// drafts[:open] are in use, and current took the last row.
+	drafts  []*draft
+	open    int
+	current *draft
+	// constantPart is what the handoff's constants add to the partition.
+	constantPart uint64
+	periods      []period
+	deadline     deadline
+}
+
+// A draft is a segment in the making.
+type draft struct {
+	*block.Builder
+	partition  int64
+	generation uint64
+	// version and sharing are the reader's Version and Identity at the last row.
+	version uint64
+	sharing [reader.Item]uint64
+	// stored has the identity of each shared value, and recent its index by a hash of the identity.
+	stored [reader.Item][]uint64
+	recent [reader.Item][128]uint32
+	// enumLabels remembers the label of each value of each enum, or 0.
+	enumLabels []uint32
+	// unchecked counts towards the next look at the size, and firstBytes is that of the first row.
+	unchecked, firstBytes int
+}
+
+func newWorker(p *Plan) *worker {
+	w := &worker{plan: p, tables: make([]tableState, len(p.tables)), constants: make([]reader.Value, len(p.constants))}
+	w.reader = reader.NewReader(p.catalog, &w.meter)
+	for i, t := range p.tables {
+		w.tables[i] = tableState{tablePlan: t, periods: make([]period, len(t.partition))}
+	}
+	return w
+}
+
+func (w *worker) run(wire []byte, account *memory.Account, in Input) (Output, error) {
+	w.account, w.in, w.rows, w.bytes = account, in, 0, 0
+	for i, name := range w.plan.constants {
+		w.constants[i] = reader.Value{}
+		if value, ok := in.Constants[name]; ok {
+			w.constants[i] = textValue([]byte(value))
+		}
+	}
+	err := w.reader.Walk(wire, in.MaxOutputBytes, w)
+	if err == nil {
+		err = scratch.Try(func() {
+			for i := range w.tables {
+				w.sealAll(&w.tables[i])
+				w.tables[i].items = 0
+			}
+		})
+	}
+	if err != nil {
+		return Output{}, err
+	}
+	out := w.out
+	w.account, w.in, w.out = nil, Input{}, Output{}
+	return out, nil
+}
+
+// Empty implements reader.Visitor.
+func (w *worker) Empty() { w.skip(SkippedEmpty) }
+
+func (w *worker) skip(reason string) {
+	if w.out.Skipped == nil {
+		w.out.Skipped = map[string]int{}
+	}
+	w.out.Skipped[reason]++
+}
+
+// Item implements reader.Visitor.
+func (w *worker) Item(metricType, wireBytes int) {
+	takers := w.plan.takers[metricType]
+	if len(takers) == 0 {
+		w.skip(SkippedUnmapped)
+	}
+	for _, i := range takers {
+		w.addRow(&w.tables[i], wireBytes)
+	}
+}
+
+func (w *worker) addRow(t *tableState, wireBytes int) {
+	if w.rows++; w.rows > w.in.MaxRows {
+		scratch.Abort(protocol.Errorf(protocol.TooLarge,
+			"the payload makes more than %d rows; send smaller requests or raise max-rows", w.in.MaxRows))
+	}
+	for _, level := range t.loads {
+		w.reader.Load(level)
+	}
+	if partition := w.partitionOf(t); t.current == nil || t.current.partition != partition {
+		t.current = w.draftFor(t, partition)
+	}
+	d := t.current
+	if w.draft != d {
+		w.draft, w.streams = d, d.Streams
+	}
+	if d.version != w.reader.Version {
+		w.share(t, d)
+	}
+	for _, write := range t.writers[reader.Item] {
+		write(w)
+	}
+	for i := range t.lists {
+		list, count := &t.lists[i], 0
+		if w.reader.Has(list.list) {
+			for elements := w.reader.Elements(list.list); w.reader.Next(&elements); count++ {
+				for _, write := range list.writers {
+					write(w)
+				}
+			}
+		}
+		w.streams[list.offsets].PutCount(count)
+	}
+	if t.expiry != nil {
+		w.countExpired(t)
+	}
+	d.EndRow(t.items)
+	t.items++
+	if d.unchecked += wireBytes + rowCheckBytes; d.unchecked >= checkBytes {
+		w.checkSize(t, d)
+	}
+}
+
+// share brings a draft's resource, scope and group up to the reader's.
+func (w *worker) share(t *tableState, d *draft) {
+	d.version = w.reader.Version
+	for level := range reader.Item {
+		identity := w.reader.Identity[level]
+		if identity == d.sharing[level] || len(t.writers[level]) == 0 {
+			continue
+		}
+		d.sharing[level] = identity
+		recent, stored := &d.recent[level][identity*0x9e3779b97f4a7c15>>57], d.stored[level]
+		if int(*recent) >= len(stored) || stored[*recent] != identity {
+			*recent, d.stored[level] = uint32(len(stored)), append(scratch.Reserve(&w.meter, stored, 1), identity)
+			w.reader.Load(level)
+			for _, write := range t.writers[level] {
+				write(w)
+			}
+			if level == reader.Resource {
+				d.unchecked += checkBytes / 4
+			}
+		}
+		d.Share(int(level), int(*recent))
+	}
+}
+
+func (w *worker) checkSize(t *tableState, d *draft) {
+	size := d.Bytes()
+	if d.unchecked = 0; d.Rows() == 1 {
+		d.firstBytes = size
+	}
+	// Each segment repeats its resource, so one with a huge resource is made longer.
+	if size >= min(segmentBytes, 4*segmentBytes/t.open)+min(4*d.firstBytes, d.firstBytes+8*segmentBytes) {
+		w.seal(d)
+		w.begin(d, d.partition)
+	}
+}
+
+func (w *worker) draftFor(t *tableState, partition int64) *draft {
+	for _, d := range t.drafts[:t.open] {
+		if d.partition == partition {
+			return d
+		}
+	}
+	if t.open == maxDrafts {
+		w.sealAll(t)
+	}
+	if t.open == len(t.drafts) {
+		t.drafts = append(t.drafts, &draft{Builder: block.NewBuilder(t.layout, &w.meter), enumLabels: make([]uint32, t.enumLabels)})
+	}
+	d := t.drafts[t.open]
+	t.open++
+	w.begin(d, partition)
+	return d
+}
+
+func (w *worker) begin(d *draft, partition int64) {
+	d.Reset()
+	clear(d.enumLabels)
+	w.generations++
+	d.partition, d.generation, d.version, d.sharing, d.unchecked = partition, w.generations, 0, [reader.Item]uint64{}, checkBytes
+	for level := range d.stored {
+		d.stored[level] = d.stored[level][:0]
+	}
+}
+
+func (w *worker) sealAll(t *tableState) {
+	for _, d := range t.drafts[:t.open] {
+		w.seal(d)
+	}
+	t.open, t.current = 0, nil
+}
+
+func (w *worker) seal(d *draft) {
+	if d.Rows() == 0 {
+		return
+	}
+	sealed, expandedBytes := d.Seal(w.account, d.partition)
+	w.out.Segments = append(w.out.Segments, sealed)
+	if w.bytes += expandedBytes; w.bytes > w.in.MaxOutputBytes {
+		scratch.Abort(reader.TooMuchOutput(w.in.MaxOutputBytes))
+	}
+}

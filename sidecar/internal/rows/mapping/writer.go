@@ -1,0 +1,183 @@
+package mapping
+
+import (
+	"outrigger/sidecar/internal/clickhouse/column"
+	"outrigger/sidecar/internal/memory"
+	"outrigger/sidecar/internal/otlp/reader"
+	"outrigger/sidecar/internal/rows/block"
+	"outrigger/sidecar/internal/rows/expr"
+)
+
+// enumValues is more than the values of any OTLP enum that has names.
+const enumValues = 8
+
+// A putter adds a value to a node of the worker's draft.
+type putter func(*worker, reader.Value)
+
+// writer compiles the target's source into a node.
+func (t *target) writer(n *block.Node) writer {
+	source, plain := t.source, n.Type.Plain()
+	if source.Op == expr.JSONOp && plain.Class == column.JSON {
+		source = source.Args[0]
+	}
+	switch {
+	case source.Op == expr.KeysOp || source.Op == expr.PathsOp:
+		t.object = t.objectOf(source.Args[0])
+		return t.object.writer(t.keysPutter(n, source.Op == expr.PathsOp))
+	case source.Op == expr.SetOp && n.Type.Class == column.Map:
+		t.object = t.objectOf(source)
+		return t.object.writer(t.mapPutter(n))
+	case source.Op == expr.SetOp && n.Type.Class == column.JSON:
+		return t.objectOf(source).writer(t.jsonPutter(n))
+	}
+	get, kind := t.getter(source, !n.Type.TakesNull() && !n.Nullable()), source.Kind
+	if plain.Class == column.FixedString && (kind == reader.ID || kind == reader.UUID) {
+		if plain.Width == source.IDBytes {
+			get, kind = t.conversionGetter(expr.BytesOp, get), reader.Raw
+		} else if plain.Width < 2*source.IDBytes {
+			t.unfit("an id that is longer")
+		}
+	}
+	put := t.putter(n, kind)
+	t.checkLiterals(plain, source)
+	if source.Op == expr.FieldOp && source.Field.Get != nil && kind == source.Kind {
+		// Most columns are a plain field, for which calls are spared.
+		get := source.Field.Get
+		if stream := n.Stream; n.Form == block.Strings && plain.Class == column.String {
+			return func(w *worker) { w.putString(&w.streams[stream], get(w.reader)) }
+		}
+		return func(w *worker) { put(w, get(w.reader)) }
+	}
+	return func(w *worker) { put(w, get(w)) }
+}
+
+// checkLiterals refuses now what would be refused in every payload.
+func (t *target) checkLiterals(typ *column.Type, source *expr.Source) {
+	switch {
+	case source.Op == expr.FirstOp:
+		for _, arg := range source.Args {
+			t.checkLiterals(typ, arg)
+		}
+	case source.Op == expr.LiteralOp && typ.Width > 0:
+		w := newWorker(t.plan)
+		w.meter.Open(memory.Unlimited())
+		defer w.meter.Close()
+		t.cell(typ, source.Kind)(w, source.Literal)
+	case source.Op == expr.LiteralOp && typ.Class != column.String:
+		t.unfit("a single value")
+	}
+}
+
+// putter compiles the way of values of a kind into a node. An absent value becomes NULL where the
+// type has that, and else the type's zero.
+func (t *target) putter(n *block.Node, kind reader.Kind) putter {
+	stream := n.Stream
+	n.Binary = kind == reader.Raw
+	if n.Form == block.Labels {
+		return t.labelPutter(n, kind)
+	}
+	switch n.Type.Class {
+	case column.String:
+		return func(w *worker, v reader.Value) { w.putString(&w.streams[stream], v) }
+	case column.Nullable:
+		return t.nullablePutter(n, kind)
+	case column.Array:
+		return t.arrayPutter(n, kind)
+	case column.Map:
+		t.need(kind)
+		return t.opening(t.mapPutter(n))
+	case column.JSON:
+		t.need(kind)
+		return t.opening(t.jsonPutter(n))
+	}
+	if put := t.wordPutter(n, kind); put != nil {
+		return put
+	}
+	encode := t.cell(n.Type, kind)
+	return func(w *worker, v reader.Value) { w.streams[stream].PutBytes(encode(w, v)) }
+}
+
+func (t *target) labelPutter(n *block.Node, kind reader.Kind) putter {
+	stream, encode, nullable := n.Stream, t.cell(n.Type, kind), n.Nullable()
+	if kind == reader.Enum && t.source.Op == expr.FieldOp {
+		first := t.enumLabels
+		t.enumLabels += enumValues
+		return func(w *worker, v reader.Value) {
+			var unknown uint32
+			id := &unknown
+			if v.Number < enumValues {
+				id = &w.draft.enumLabels[first+int(v.Number)]
+			}
+			if *id == 0 {
+				*id = w.draft.Label(encode(w, v))
+			}
+			w.streams[stream].PutLabel(*id)
+		}
+	}
+	return func(w *worker, v reader.Value) {
+		var id uint32
+		if v.Kind != reader.Absent || !nullable {
+			id = w.draft.Label(encode(w, v))
+		}
+		w.streams[stream].PutLabel(id)
+	}
+}
+
+func (w *worker) putString(s *block.Stream, v reader.Value) {
+	switch {
+	case v.Kind == reader.Text && s.PutASCII(v.Bytes()):
+	case v.Kind == reader.ID || v.Kind == reader.Absent:
+		s.PutHex(v.Bytes())
+	default:
+		s.PutString(w.reader.TextOf(v))
+	}
+}
+
+func (t *target) nullablePutter(n *block.Node, kind reader.Kind) putter {
+	nulls, inner := n.Stream, n.Elements[0]
+	put := t.putter(inner, kind)
+	// An Enum has no zero, so what lies under its NULL is written here.
+	var filler uint64
+	if members := inner.Type.Members; len(members) > 0 {
+		filler = uint64(members[0].Value)
+	}
+	return func(w *worker, v reader.Value) {
+		if v.Kind != reader.Absent {
+			w.streams[nulls].PutNumber(0, 1)
+			put(w, v)
+			return
+		}
+		if w.streams[nulls].PutNumber(1, 1); inner.Type.Class == column.Enum {
+			w.streams[inner.Stream].PutNumber(filler, inner.Type.Width)
+		} else {
+			put(w, v)
+		}
+	}
+}
+
+func (t *target) arrayPutter(n *block.Node, kind reader.Kind) putter {
+	if kind.Element() == reader.Absent {
+		t.unfit(kind)
+	}
+	offsets, element := n.Stream, n.Elements[0]
+	// Lists of words that the column takes as they are.
+	same := map[column.Class]reader.Kind{column.Int: reader.Ints, column.Uint: reader.Uints, column.Float: reader.Doubles}[element.Type.Class]
+	if same == kind && element.Type.Width == 8 && element.Form == block.Fixed {
+		return func(w *worker, v reader.Value) {
+			w.streams[offsets].PutCount(len(v.Bytes()) / 8)
+			w.streams[element.Stream].PutBytes(v.Bytes())
+		}
+	}
+	put := t.putter(element, kind.Element())
+	return func(w *worker, list reader.Value) {
+		if list.Kind != reader.Absent && list.Kind.Element() == reader.Absent {
+			t.rejectKind(list)
+		}
+		count, values := 0, w.reader.Values(list)
+		for v, ok := w.reader.NextValue(list, &values); ok; v, ok = w.reader.NextValue(list, &values) {
+			put(w, v)
+			count++
+		}
+		w.streams[offsets].PutCount(count)
+	}
+}

@@ -1,0 +1,214 @@
+package ledger
+
+import (
+	"bufio"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/rows"
+)
+
+// A spool file is its start, the length of the body, the body, a Manifest and any number of
+// Attempts. The length is written last, so a file that lacks it was never sent.
+const (
+	spoolPrefix  = "batch-"
+	landedSuffix = ".landed"
+	bodyOffset   = int64(startBytes + 8)
+)
+
+// A Destination is where a batch goes. It names files that hold credentials, but holds none.
+type Destination struct {
+	Tenant       string `msgpack:"tenant"`
+	URL          string `msgpack:"url"`
+	PasswordFile string `msgpack:"passwordFile,omitempty"`
+	CAFile       string `msgpack:"caFile,omitempty"`
+	CertFile     string `msgpack:"certFile,omitempty"`
+	KeyFile      string `msgpack:"keyFile,omitempty"`
+}
+
+// A Manifest describes a spooled batch.
+type Manifest struct {
+	Destination Destination `msgpack:"destination"`
+	Frozen      rows.Frozen `msgpack:"frozen"`
+	// CallersToken means that the token is not ours to change.
+	CallersToken bool    `msgpack:"callersToken,omitempty"`
+	Entries      []Entry `msgpack:"entries"`
+	BodyChecksum uint32  `msgpack:"bodyChecksum"`
+}
+
+// An Entry is the rows that a batch has of one handoff.
+type Entry struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // read by the encoder
+	Key      Key
+	Digest   uint64
+	SeenAt   int64
+	Total    int32
+	Doubt    bool
+	// Rows is nil when the batch has all of the handoff's rows.
+	Rows RowSet
+}
+
+// An Attempt is what must be known to send a batch again safely. It is written before each send.
+type Attempt struct {
+	Token string `msgpack:"token"`
+	// Since is when the first send began that may have been written, in Unix milliseconds, or 0.
+	Since int64 `msgpack:"since,omitempty"`
+	// Sends counts those that may have been written. Address is the server of the last.
+	Sends   int    `msgpack:"sends,omitempty"`
+	Address string `msgpack:"address,omitempty"`
+	// PartsWritten is the server's count of parts before the first, or -1.
+	PartsWritten int64 `msgpack:"partsWritten,omitempty"`
+	// Doubt means that the rows may be stored twice.
+	Doubt bool `msgpack:"doubt,omitempty"`
+}
+
+// A Batch is a frozen batch in the spool. One goroutine uses it, and ends with Land, Drop or Leave.
+type Batch struct {
+	Manifest
+	Attempt Attempt
+
+	ledger    *Ledger
+	memos     []*memo // one for each entry
+	recovered bool
+	path      string
+	file      *os.File
+	bytes     int64
+}
+
+// A Share is a claim's rows in a batch. Rows is nil for all of them.
+type Share struct {
+	Claim Claim
+	Rows  RowSet
+}
+
+var spoolWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
+
+// Freeze writes a batch to the spool, with the body that write makes. The manifest's body, entries
+// and checksum are filled in, and its token if it has none.
+func (l *Ledger) Freeze(manifest Manifest, shares []Share, write func(*rows.Writer) error) (*Batch, error) {
+	name := rand.Text()
+	if manifest.CallersToken = manifest.Frozen.Token != ""; !manifest.CallersToken {
+		manifest.Frozen.Token = name
+	}
+	b := &Batch{Manifest: manifest, ledger: l, path: filepath.Join(l.Dir, spoolPrefix+name)}
+	err := b.enter(shares)
+	if b.Attempt = b.firstAttempt(); err == nil {
+		b.file, err = os.OpenFile(b.path, os.O_CREATE|os.O_EXCL|os.O_RDWR, 0o600)
+	}
+	if err == nil {
+		if err = b.write(write); err != nil {
+			err = errors.Join(err, b.remove())
+		}
+	}
+	if _, onDisk := errors.AsType[*os.PathError](err); onDisk {
+		return nil, diskFault(err)
+	}
+	return b, err
+}
+
+// firstAttempt is the state before any send. A caller's token may already be open from an earlier batch.
+func (m *Manifest) firstAttempt() Attempt {
+	if m.CallersToken && len(m.Entries) > 0 && m.Entries[0].Doubt {
+		return Attempt{Token: m.Frozen.Token, Since: m.Entries[0].SeenAt, Sends: 1, PartsWritten: -1, Doubt: true}
+	}
+	return Attempt{Token: m.Frozen.Token}
+}
+
+func diskFault(err error) error {
+	return protocol.Errorf(protocol.Unavailable, "the sidecar cannot write to its state directory (--state-dir), so it sends nothing: %v", err)
+}
+
+func (b *Batch) enter(shares []Share) error {
+	l := b.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b.Entries, b.memos = make([]Entry, len(shares)), make([]*memo, len(shares))
+	for i, share := range shares {
+		m := share.Claim.memo
+		b.memos[i] = m
+		b.Entries[i] = Entry{Key: m.Key, Digest: m.Digest, SeenAt: m.SeenAt, Total: m.Total, Doubt: m.Doubt, Rows: share.Rows}
+	}
+	return l.catchUp()
+}
+
+func (b *Batch) write(write func(*rows.Writer) error) error {
+	out := spoolWriters.Get().(*bufio.Writer)
+	defer spoolWriters.Put(out)
+	out.Reset(tail{b})
+	if _, err := out.Write(binary.LittleEndian.AppendUint64(fileStart(), 0)); err != nil {
+		return err
+	}
+	checksum := crc32.New(castagnoli)
+	body, err := rows.Encode(io.MultiWriter(checksum, out), write)
+	if err != nil {
+		return err
+	}
+	body.Data = io.NewSectionReader(b.file, bodyOffset, body.Bytes)
+	b.Frozen.Body, b.BodyChecksum = body, checksum.Sum32()
+	record, err := appendRecord(make([]byte, 0, 1024+48*len(b.Entries)), &b.Manifest)
+	if err != nil {
+		return err
+	}
+	if _, err := out.Write(record); err != nil {
+		return err
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	_, err = b.file.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(body.Bytes)), int64(startBytes))
+	return err
+}
+
+// A tail appends to a batch's file, within the spool's limit.
+type tail struct{ *Batch }
+
+func (t tail) Write(data []byte) (int, error) {
+	if spool := t.ledger.SpoolBytes(); spool+int64(len(data)) > int64(t.ledger.MaxSpoolBytes) {
+		return 0, protocol.Errorf(protocol.Busy, "the spool holds %d bytes of unfinished batches, and its limit is %d (--max-spool-bytes)",
+			spool, t.ledger.MaxSpoolBytes)
+	}
+	return len(data), t.append(data)
+}
+
+func (b *Batch) append(data []byte) error {
+	if _, err := b.file.WriteAt(data, b.bytes); err != nil {
+		return err
+	}
+	b.grow(int64(len(data)))
+	return nil
+}
+
+func (b *Batch) grow(bytes int64) {
+	b.bytes += bytes
+	b.ledger.mu.Lock()
+	defer b.ledger.mu.Unlock()
+	b.ledger.spoolBytes += bytes
+}
+
+// Note records an attempt, so that it is known after a crash.
+func (b *Batch) Note(attempt Attempt) error {
+	if attempt == b.Attempt {
+		return nil
+	}
+	record, err := appendRecord(nil, &attempt)
+	if err == nil {
+		err = b.append(record)
+	}
+	if err != nil {
+		return diskFault(err)
+	}
+	b.Attempt = attempt
+	return nil
+}
+
+func (b *Batch) remove() error {
+	b.grow(-b.bytes)
+	return errors.Join(os.Remove(b.path), b.file.Close())
+}
