@@ -17,8 +17,6 @@ import (
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/memory"
-	"outrigger/sidecar/internal/otlp/fromjson"
-	"outrigger/sidecar/internal/otlp/tree"
 	"outrigger/sidecar/internal/rows/mapping"
 )
 
@@ -96,13 +94,10 @@ func (d *decoder) print(name string, request otlpfile.Request) error {
 	defer account.Close()
 	var chunks [][]byte
 	var err error
-	switch maxTapeBytes := d.config.MaxTreeBytes(); {
-	case d.rows:
+	if d.rows {
 		chunks, err = d.mapRows(name, request, account)
-	case request.JSON:
-		chunks, err = tree.FromJSON(request.Body, account, maxTapeBytes)
-	default:
-		chunks, err = tree.FromProtobuf(request.Signal, request.Body, account, maxTapeBytes)
+	} else {
+		chunks, err = request.Payload().Tree(account, d.config.MaxPayloadBytes, d.config.MaxTreeBytes())
 	}
 	if err != nil {
 		return err
@@ -125,10 +120,10 @@ func (d *decoder) print(name string, request otlpfile.Request) error {
 
 func (d *decoder) mapRows(name string, request otlpfile.Request, account *memory.Account) ([][]byte, error) {
 	plan, err := d.plan(request.Signal)
-	wire := request.Body
-	if err == nil && request.JSON {
-		wire, err = fromjson.ToWire(request.Signal, request.Body, account)
+	if err != nil {
+		return nil, err
 	}
+	wire, err := request.Payload().Wire(account, d.config.MaxPayloadBytes)
 	if err != nil {
 		return nil, err
 	}

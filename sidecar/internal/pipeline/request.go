@@ -7,7 +7,7 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/clickhouse"
-	"outrigger/sidecar/internal/otlp/fromjson"
+	"outrigger/sidecar/internal/otlp"
 	"outrigger/sidecar/internal/write/ledger"
 )
 
@@ -84,6 +84,6 @@ func (c *call) check(unknownKey error) error {
 		return protocol.Errorf(protocol.BadPayload, "the signal is %.40q; it must be traces, logs, metrics or profiles", c.Signal)
 	}
 	var err error
-	c.labelledJSON, err = fromjson.IsJSON(c.ContentType)
+	c.labelledJSON, err = otlp.IsJSON(c.ContentType)
 	return err
 }

@@ -19,6 +19,7 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/memory"
+	"outrigger/sidecar/internal/otlp"
 	"outrigger/sidecar/internal/otlp/inflate"
 )
 
@@ -77,7 +78,7 @@ func decompress(file *bufio.Reader, options Options) (io.ReadCloser, error) {
 func inflated(body []byte, encoding string, maxBytes int) ([]byte, error) {
 	account := memory.Unlimited()
 	defer account.Close()
-	plain, err := inflate.Body(body, encoding, account, maxBytes)
+	plain, err := otlp.Payload{Body: body, ContentEncoding: encoding}.Inflated(account, maxBytes)
 	return bytes.Clone(plain), err
 }
 

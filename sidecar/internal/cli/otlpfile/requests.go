@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/otlp"
 )
 
 // sniffBytes is how far into a file its first JSON key is looked for.
@@ -30,6 +31,11 @@ type Request struct {
 	JSON   bool
 	// Place is where it begins, such as "record 7". It is empty for a file that is one protobuf request.
 	Place string
+}
+
+// Payload returns the request as the sidecar would get it.
+func (r Request) Payload() otlp.Payload {
+	return otlp.Payload{Signal: r.Signal, Body: r.Body, LabelledJSON: r.JSON}
 }
 
 var (

@@ -1,4 +1,4 @@
-package fromjson
+package otlp
 
 import (
 	"bytes"
@@ -9,7 +9,7 @@ import (
 )
 
 // IsJSON reports whether a Content-Type header means OTLP/JSON rather than protobuf, which is the
-// default. Pass the answer to BodyIsJSON once the body is inflated.
+// default. The answer is a Payload's LabelledJSON.
 func IsJSON(contentType string) (bool, error) {
 	mediaType := contentType
 	// A comma is where a proxy has joined two headers.
@@ -33,8 +33,8 @@ func IsJSON(contentType string) (bool, error) {
 		"the content type %.60q is not supported; use application/x-protobuf or application/json", contentType)
 }
 
-// BodyIsJSON corrects the answer of IsJSON where the body's first bytes show it to be wrong.
-func BodyIsJSON(body []byte, labelledJSON bool) bool {
+// bodyIsJSON corrects the answer of IsJSON where the body's first bytes show it to be wrong.
+func bodyIsJSON(body []byte, labelledJSON bool) bool {
 	if jsonscan.IsUTF16(body) || bytes.HasPrefix(body, []byte(jsonscan.ByteOrderMark)) {
 		return true
 	}
