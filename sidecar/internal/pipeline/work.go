@@ -6,12 +6,13 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/memory"
-	"outrigger/sidecar/internal/otlp/fromjson"
-	"outrigger/sidecar/internal/otlp/inflate"
-	"outrigger/sidecar/internal/otlp/tree"
+	"outrigger/sidecar/internal/otlp"
 	"outrigger/sidecar/internal/rows"
 	"outrigger/sidecar/internal/rows/mapping"
 )
+
+// maxPartitions bounds the batches that one call opens in a table.
+const maxPartitions = 1000
 
 // work runs a call's payload through its stages, on a worker and without the lock.
 func (c *call) work() {
@@ -83,43 +84,25 @@ func (c *call) toTape() ([][]byte, error) {
 		}
 		return mapping.Rows(segments, c.account, limits.MaxOutputBytes)
 	}
-	plain, err := c.inflated()
-	if err != nil {
-		return nil, err
-	}
-	defer c.account.Free(plain)
-	maxBytes := limits.MaxTreeBytes()
-	if fromjson.BodyIsJSON(plain, c.labelledJSON) {
-		return tree.FromJSON(plain, c.account, maxBytes)
-	}
-	return tree.FromProtobuf(c.Signal, plain, c.account, maxBytes)
+	return c.payload().Tree(c.account, limits.MaxPayloadBytes, limits.MaxTreeBytes())
 }
 
-// inflated returns the payload without its compression. Each stage frees its input, as a call that
-// starts again has its body sent again.
-func (c *call) inflated() ([]byte, error) {
-	plain, err := inflate.Body(c.body, c.ContentEncoding, c.account, c.lane.Config.MaxPayloadBytes)
-	if len(plain) > 0 && len(c.body) > 0 && &plain[0] != &c.body[0] {
-		c.account.Free(c.body)
-	}
-	return plain, err
+func (c *call) payload() otlp.Payload {
+	return otlp.Payload{Signal: c.Signal, Body: c.body, LabelledJSON: c.labelledJSON, ContentEncoding: c.ContentEncoding}
 }
 
 func (c *call) toSegments() ([]rows.Segment, error) {
-	wire, err := c.inflated()
-	if err == nil && fromjson.BodyIsJSON(wire, c.labelledJSON) {
-		text := wire
-		wire, err = fromjson.ToWire(c.Signal, text, c.account)
-		c.account.Free(text)
-	}
+	limits := &c.lane.Config
+	wire, err := c.payload().Wire(c.account, limits.MaxPayloadBytes)
 	if err != nil {
 		return nil, err
 	}
 	defer c.account.Free(wire)
-	limits := &c.lane.Config
-	output, err := c.route.Plan.Map(wire, c.account, mapping.Input{
-		Constants: c.Constants, ReceivedAt: c.arrived, MaxRows: limits.MaxRows, MaxOutputBytes: limits.MaxOutputBytes,
-	})
+	in := mapping.Input{Constants: c.Constants, ReceivedAt: c.arrived, MaxRows: limits.MaxRows, MaxOutputBytes: limits.MaxOutputBytes}
+	if c.inserts() {
+		in.MaxPartitions = maxPartitions
+	}
+	output, err := c.route.Plan.Map(wire, c.account, in)
 	for reason, items := range output.Skipped {
 		if c.inserts() && !c.remapped {
 			c.lane.Metrics.Skipped(reason, items)

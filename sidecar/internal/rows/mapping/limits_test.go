@@ -23,13 +23,39 @@ func TestRowLimit(t *testing.T) {
 	wantError(t, err, protocol.TooLarge, "2 rows", "max-rows")
 }
 
+// logsOverDays has a log record for each day.
+func logsOverDays(days uint64) (records []byte) {
+	for day := range days {
+		records = append(records, msg(2, fixed(1, (day+1)*86400e9))...)
+	}
+	return records
+}
+
+func TestPartitionLimit(t *testing.T) {
+	plan, in := builtinPlan(t, "logs"), mapping.Input{MaxPartitions: 300}
+	t.Run("a partition that comes again counts once", func(t *testing.T) {
+		out, err := tryMap(t, plan, msg(1, msg(2, logsOverDays(300), logsOverDays(300))), in)
+		check(t, err)
+		equal(t, rowCount(out), 600)
+	})
+	t.Run("an earlier payload does not count", func(t *testing.T) {
+		_, err := tryMap(t, plan, msg(1, msg(2, logsOverDays(2))), mapping.Input{MaxPartitions: 2})
+		check(t, err)
+	})
+	t.Run("one too many is refused before the next row", func(t *testing.T) {
+		in.MaxRows = 301
+		_, err := tryMap(t, plan, msg(1, msg(2, logsOverDays(10_000))), in)
+		wantError(t, err, protocol.TooLarge, "more than 300 partitions", "otel_logs", "timestamps")
+	})
+	t.Run("0 is no bound", func(t *testing.T) {
+		equal(t, rowCount(mustMap(t, plan, msg(1, msg(2, logsOverDays(2000))))), 2000)
+	})
+}
+
 func TestOutputLimitCountsWhatIsRepeated(t *testing.T) {
 	large, empties := strings.Repeat("x", 1<<20), bytes.Repeat(msg(2), 1_000_000)
 	stack := msg(2, str(5, ""), str(5, large), msg(3, varint(1, 1)), msg(2, msg(3)), msg(7, msg(1, make([]byte, 10000))))
-	var days []byte
-	for day := range uint64(5000) {
-		days = append(days, msg(2, fixed(1, day*86400e9))...)
-	}
+	days := logsOverDays(5000)
 	for name, payload := range map[string]struct {
 		signal string
 		wire   []byte

@@ -54,6 +54,8 @@ type Input struct {
 	// value written out. 0 sets no bound.
 	MaxRows        int
 	MaxOutputBytes int
+	// MaxPartitions bounds the distinct partitions that the rows of one table fall into. 0 sets no bound.
+	MaxPartitions int
 }
 
 // Output is a payload's rows.

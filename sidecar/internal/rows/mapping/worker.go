@@ -51,6 +51,8 @@ type tableState struct {
 	drafts  []*draft
 	open    int
 	current *draft
+	// partitions are those that the payload has met, if Input bounds them.
+	partitions map[int64]struct{}
 	// constantPart is what the handoff's constants add to the partition.
 	constantPart uint64
 	periods      []period
@@ -78,7 +80,7 @@ func newWorker(p *Plan) *worker {
 	w := &worker{plan: p, tables: make([]tableState, len(p.tables)), constants: make([]reader.Value, len(p.constants))}
 	w.reader = reader.NewReader(p.catalog, &w.meter)
 	for i, t := range p.tables {
-		w.tables[i] = tableState{tablePlan: t, periods: make([]period, len(t.partition))}
+		w.tables[i] = tableState{tablePlan: t, partitions: map[int64]struct{}{}, periods: make([]period, len(t.partition))}
 	}
 	return w
 }
@@ -97,6 +99,7 @@ func (w *worker) run(wire []byte, account *memory.Account, in Input) (Output, er
 			for i := range w.tables {
 				w.sealAll(&w.tables[i])
 				w.tables[i].items = 0
+				clear(w.tables[i].partitions)
 			}
 		})
 	}
@@ -213,6 +216,7 @@ func (w *worker) draftFor(t *tableState, partition int64) *draft {
 			return d
 		}
 	}
+	w.countPartition(t, partition)
 	if t.open == maxDrafts {
 		w.sealAll(t)
 	}
@@ -223,6 +227,20 @@ func (w *worker) draftFor(t *tableState, partition int64) *draft {
 	t.open++
 	w.begin(d, partition)
 	return d
+}
+
+// countPartition refuses the payload at one partition too many. A partition can come twice, as its
+// draft may have been sealed meanwhile.
+func (w *worker) countPartition(t *tableState, partition int64) {
+	if w.in.MaxPartitions == 0 {
+		return
+	}
+	t.partitions[partition] = struct{}{}
+	if len(t.partitions) > w.in.MaxPartitions {
+		scratch.Abort(protocol.Errorf(protocol.TooLarge,
+			"the payload's rows fall into more than %d partitions of table %s; check their timestamps, send fewer partitions at a time, or partition the table more coarsely",
+			w.in.MaxPartitions, t.layout.Target().Table))
+	}
 }
 
 func (w *worker) begin(d *draft, partition int64) {
