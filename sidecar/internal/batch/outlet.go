@@ -8,6 +8,7 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/delivery"
 	"outrigger/sidecar/internal/metrics"
@@ -63,7 +64,7 @@ func (o *Outlet) Finish(spooled *ledger.Batch) {
 	outcome := o.deliver(delivery.Job{
 		Batch:   spooled,
 		Backoff: &delivery.Backoff{},
-		Schema:  func(ctx context.Context) (*schema.Schema, error) { return o.Client.Describe(ctx, name) },
+		Schema:  func(ctx context.Context) (*schema.Schema, error) { return catalog.New(o.Client).Describe(ctx, name) },
 		Setback: func(error, bool, time.Time) bool { return true },
 	})
 	if outcome.Landed {

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 
 	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/write/partsize"
 )
 
 const (
@@ -47,7 +48,7 @@ func (s *shipment) measure(c *cut) {
 	body, err := rows.EncodeInMemory(s.encoder(sample))
 	var measured int
 	if err == nil {
-		measured, err = s.Client.Measure(s.Context, c.table.Schema(), &rows.Frozen{Target: c.layout.Target(), Rows: count, Body: body})
+		measured, err = partsize.Measure(s.Context, s.Client, c.table.Schema(), &rows.Frozen{Target: c.layout.Target(), Rows: count, Body: body})
 	}
 	if err != nil || measured == 0 {
 		s.Log.Debug("cannot measure a sample of a batch", "table", c.table.Schema().Name, "error", err)

@@ -14,6 +14,7 @@ import (
 	"outrigger/protocol/tape"
 	"outrigger/sidecar/internal/cli/otlpfile"
 	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/memory"
@@ -162,12 +163,12 @@ func (d *decoder) schema(m mapping.Mapping) (*schema.Schema, error) {
 	if builtin := m.Schema(); builtin != nil || d.destination.ClickHouse.URL == "" {
 		return builtin, nil
 	}
-	server, err := clickhouse.New(d.destination.ClickHouse)
+	server, err := clickhouse.New(d.destination.ClickHouse, clickhouse.NewPool())
 	if err != nil {
 		return nil, err
 	}
 	defer server.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), describeTimeout)
 	defer cancel()
-	return server.Describe(ctx, m.Table)
+	return catalog.New(server).Describe(ctx, m.Table)
 }

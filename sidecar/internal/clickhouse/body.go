@@ -40,7 +40,7 @@ func (r *exactReader) Read(p []byte) (int, error) {
 	}
 	n, err := r.source.Read(p[:min(int64(len(p)), r.missing)])
 	if r.missing -= int64(n); err != nil && r.missing > 0 {
-		return n, setupError("the batch cannot be read back, %d bytes before its end: %v", r.missing, err)
+		return n, SetupError("the batch cannot be read back, %d bytes before its end: %v", r.missing, err)
 	}
 	return n, nil
 }

@@ -3,7 +3,6 @@
 package clickhouse
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"outrigger/sidecar/internal/clickhouse/sqltext"
-	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/rows"
 )
 
@@ -22,13 +20,12 @@ const (
 	queryTimeout   = 15 * time.Second
 	// statementTimeout outlasts the 180 s for which a server waits for DDL on a cluster.
 	statementTimeout = 200 * time.Second
-	// idleTimeout is how long an unused connection stays open.
-	idleTimeout = 30 * time.Second
 )
 
 // A Client reaches one destination. Its methods may be called concurrently.
 type Client struct {
 	dialer    *dialer
+	pool      *Pool
 	transport transport
 	answers   answers
 	// preferred is the index of the address that queries try first.
@@ -39,7 +36,6 @@ type Client struct {
 type transport interface {
 	// send makes one attempt. The reply's field delivered is valid beside an error too.
 	send(ctx context.Context, address string, request *request) (reply, error)
-	close()
 }
 
 // A request is one statement. It selects text.
@@ -53,14 +49,8 @@ type request struct {
 	noDatabase bool
 	// batch holds the rows of an INSERT.
 	batch *rows.Frozen
-	// sample is what the statement reads as the table sampleTable.
-	sample *externalTable
-}
-
-// An externalTable is one Native block that goes along with a query.
-type externalTable struct {
-	structure string
-	body      rows.Body
+	// sample is what the statement reads as the table SampleTable.
+	sample *Sample
 }
 
 type reply struct {
@@ -71,19 +61,24 @@ type reply struct {
 }
 
 // New returns a Client. It connects on first use.
-func New(cfg config.ClickHouse) (*Client, error) {
-	d, err := newDialer(cfg)
+func New(options Options, pool *Pool) (*Client, error) {
+	d, err := newDialer(options)
 	if err != nil {
 		return nil, err
 	}
 	if d.http {
-		return &Client{dialer: d, transport: newHTTPTransport(d)}, nil
+		return &Client{dialer: d, pool: pool, transport: newHTTPTransport(d)}, nil
 	}
-	return &Client{dialer: d, transport: newNativeTransport(d)}, nil
+	return &Client{dialer: d, pool: pool, transport: &nativeTransport{dialer: d, pool: pool}}, nil
 }
 
-// Close closes the idle connections, and the others as their calls end.
-func (c *Client) Close() { c.transport.close() }
+// Close closes the client's idle connections, and the others as their calls end. It does not block.
+func (c *Client) Close() {
+	c.pool.release(c.dialer)
+	if t, ok := c.transport.(*httpTransport); ok {
+		go t.close()
+	}
+}
 
 // Addresses returns each host:port of the URL, in order.
 func (c *Client) Addresses() []string { return slices.Clone(c.dialer.addresses) }
@@ -95,7 +90,7 @@ func (c *Client) Destination() string { return c.dialer.spell(false) }
 func (c *Client) Database() string { return c.dialer.database }
 
 // User returns the name under which the client logs in.
-func (c *Client) User() string { return cmp.Or(c.dialer.user, defaultUser) }
+func (c *Client) User() string { return c.dialer.userName() }
 
 // Exec runs a statement that is safe to repeat, at the first address that answers.
 func (c *Client) Exec(ctx context.Context, sql string) error {
@@ -117,11 +112,7 @@ func (c *Client) CreateDatabase(ctx context.Context) error {
 
 // Version returns the server's version, such as "25.8.4.13".
 func (c *Client) Version(ctx context.Context) (string, error) {
-	row, err := oneRow(c.query(ctx, &request{sql: "SELECT version()", noDatabase: true}))
-	if err != nil {
-		return "", err
-	}
-	return row[0], nil
+	return oneValue(c.query(ctx, &request{sql: "SELECT version()", noDatabase: true}))
 }
 
 // query runs a request at one address after another, until one gives an answer that is its last word.
@@ -130,7 +121,7 @@ func (c *Client) query(ctx context.Context, r *request) (rows [][]string, err er
 	first := int(c.preferred.Load())
 	for i := range addresses {
 		at := (first + i) % len(addresses)
-		if rows, err = c.queryAt(ctx, addresses[at], r); err == nil || isRefusal(err) {
+		if rows, err = c.queryAt(ctx, addresses[at], r); err == nil || IsRefusal(err) {
 			break
 		}
 		// Also when ctx has ended: a caller with little patience must get past a stalled server too.
@@ -174,14 +165,4 @@ func (c *Client) attempt(ctx context.Context, address string, r *request) (reply
 		c.answers.forget() // an older server may have taken the address
 	}
 	return answer, failure
-}
-
-func oneRow(rows [][]string, err error) ([]string, error) {
-	if err != nil {
-		return nil, err
-	}
-	if len(rows) != 1 {
-		return nil, setupError("ClickHouse answered with %d rows where one was expected", len(rows))
-	}
-	return rows[0], nil
 }

@@ -16,20 +16,20 @@ import (
 	"time"
 
 	"outrigger/sidecar/internal/clickhouse/sqltext"
-	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/testkit/chtest"
 	"outrigger/sidecar/internal/testkit/faultproxy"
+	"outrigger/sidecar/internal/testkit/frozen"
 )
 
 func TestACutConnectionEndsInOneCopyOfTheRows(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
 		const rows = 20_000
-		w.Exec(numbersTable)
+		w.Exec(frozen.NumbersTable)
 		proxy, stored := faultproxy.Start(t, w.address), 0
 		for _, streamed := range []bool{true, false} {
-			client := openWith(t, config.ClickHouse{URL: proxy.URL(w.url), StreamedInserts: streamed})
+			client := openWith(t, Options{URL: proxy.URL(w.url), StreamedInserts: streamed})
 			for _, moment := range faultproxy.Moments {
-				for _, batch := range numberBatches(rows)[:2] {
+				for _, batch := range frozen.Numbers(rows)[:2] {
 					name := fmt.Sprint(batch.Target.Format, " cut ", moment)
 					cut := proxy.CutNextInsert(moment)
 					_, err := insert(t, client, batch)
@@ -54,15 +54,15 @@ func TestACutConnectionEndsInOneCopyOfTheRows(t *testing.T) {
 
 func TestAnIdleConnectionThatWasClosedCostsNoAttempt(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable)
+		w.Exec(frozen.NumbersTable)
 		proxy := faultproxy.Start(t, w.address)
 		client := open(t, proxy.URL(w.url))
 		for range 5 {
-			for _, batch := range numberBatches(1) {
+			for _, batch := range frozen.Numbers(1) {
 				mustInsert(t, client, batch)
 				proxy.CutAll()
 			}
-			_, err := client.Describe(t.Context(), "numbers")
+			_, err := client.Query(t.Context(), Query{SQL: "DESCRIBE numbers"})
 			equal(t, "error", err, nil)
 			proxy.CutAll()
 		}
@@ -72,10 +72,10 @@ func TestAnIdleConnectionThatWasClosedCostsNoAttempt(t *testing.T) {
 
 func TestAConnectionIsReusedUntilClose(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable)
+		w.Exec(frozen.NumbersTable)
 		proxy := faultproxy.Start(t, w.address)
 		client := open(t, proxy.URL(w.url))
-		for _, batch := range numberBatches(1) {
+		for _, batch := range frozen.Numbers(1) {
 			mustInsert(t, client, batch)
 		}
 		for range 3 {
@@ -93,7 +93,7 @@ func TestAnIdleConnectionIsReaped(t *testing.T) {
 		client := open(t, proxy.URL(w.url))
 		switch transport := client.transport.(type) {
 		case *nativeTransport:
-			transport.idleTimeout = time.Millisecond
+			transport.pool.idleTimeout = time.Millisecond
 		case *httpTransport:
 			transport.connections.IdleConnTimeout = time.Millisecond
 		}
@@ -105,10 +105,10 @@ func TestAnIdleConnectionIsReaped(t *testing.T) {
 
 func TestAFrozenServerHoldsNoCallAndSurvivesIt(t *testing.T) {
 	server := chtest.Start(t, chtest.Options{})
-	server.Exec(numbersTable)
+	server.Exec(frozen.NumbersTable)
 	for _, w := range ways(server.DB) {
-		client, batch := open(t, w.url), numberBatches(1)[0]
-		mustInsert(t, client, numberBatches(1)[0])
+		client, batch := open(t, w.url), frozen.Numbers(1)[0]
+		mustInsert(t, client, frozen.Numbers(1)[0])
 		server.Stop()
 		eventually(t, "the signal has taken effect", func() bool {
 			_, err := open(t, server.HTTPURL()).queryAt(t.Context(), server.HTTPAddr(), &request{sql: "SELECT '1'", timeout: 300 * time.Millisecond})
@@ -130,43 +130,43 @@ func TestAFrozenServerHoldsNoCallAndSurvivesIt(t *testing.T) {
 
 func TestQueriesFailOverAndInsertsDoNot(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable)
+		w.Exec(frozen.NumbersTable)
 		dead, stalled := faultproxy.Start(t, w.address), faultproxy.Start(t, w.address)
 		dead.Refuse()
 		stalled.Stall()
 		client := open(t, strings.Replace(w.url, w.address, dead.Addr()+","+stalled.Addr()+","+w.address, 1))
 		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 		defer cancel()
-		_, err := client.Describe(ctx, "numbers")
+		_, err := client.Query(ctx, Query{SQL: "DESCRIBE numbers"})
 		equal(t, "gave up", errors.Is(err, context.DeadlineExceeded), true)
-		_, err = client.Describe(t.Context(), "numbers")
+		_, err = client.Query(t.Context(), Query{SQL: "DESCRIBE numbers"})
 		equal(t, "error of the next call", err, nil)
-		_, err = insert(t, client, numberBatches(1)[0])
+		_, err = insert(t, client, frozen.Numbers(1)[0])
 		wantError(t, err, Error{Class: Transient, Message: dead.Addr()})
 	})
 }
 
 func TestTLSWithAPrivateCAAndAClientCertificate(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable)
+		w.Exec(frozen.NumbersTable)
 		files := faultproxy.NewCertificates(t, t.TempDir())
 		secure := faultproxy.StartTLS(t, w.address, files.Server).URL(w.url) + "?secure=true"
-		client := openWith(t, config.ClickHouse{URL: secure, CAFile: files.CAFile, CertFile: files.CertFile, KeyFile: files.KeyFile})
-		for _, batch := range numberBatches(10) {
+		client := openWith(t, Options{URL: secure, CAFile: files.CAFile, CertFile: files.CertFile, KeyFile: files.KeyFile})
+		for _, batch := range frozen.Numbers(10) {
 			mustInsert(t, client, batch)
 		}
-		mustInsert(t, openWith(t, config.ClickHouse{URL: secure + "&skip_verify=true", CertFile: files.CertFile, KeyFile: files.KeyFile}), numberBatches(1)[0])
-		for message, cfg := range map[string]config.ClickHouse{
+		mustInsert(t, openWith(t, Options{URL: secure + "&skip_verify=true", CertFile: files.CertFile, KeyFile: files.KeyFile}), frozen.Numbers(1)[0])
+		for message, options := range map[string]Options{
 			"unknown authority":  {URL: secure, CertFile: files.CertFile, KeyFile: files.KeyFile},
 			"no PEM certificate": {URL: secure, CAFile: files.KeyFile},
 			"client certificate": {URL: secure, CAFile: files.CAFile, CertFile: files.CertFile},
 		} {
-			_, err := insert(t, openWith(t, cfg), numberBatches(1)[0])
+			_, err := insert(t, openWith(t, options), frozen.Numbers(1)[0])
 			wantError(t, err, Error{Class: Setup, Message: message})
 		}
 		// The server's alert can lose a race with its reset, so not every attempt learns the cause.
 		eventually(t, "the missing certificate is named", func() bool {
-			_, err := openWith(t, config.ClickHouse{URL: secure, CAFile: files.CAFile}).Version(t.Context())
+			_, err := openWith(t, Options{URL: secure, CAFile: files.CAFile}).Version(t.Context())
 			return strings.Contains(err.Error(), "TLS failed: remote error: tls: certificate required")
 		})
 		equal(t, "rows", w.Count("numbers"), 31)
@@ -174,18 +174,18 @@ func TestTLSWithAPrivateCAAndAClientCertificate(t *testing.T) {
 }
 
 func TestThePasswordFileCanBeRotated(t *testing.T) {
-	server := chtest.Start(t, chtest.Options{Users: []chtest.User{writer}})
+	server := chtest.Start(t, chtest.Options{Users: []chtest.User{chtest.Writer}})
 	for _, protocol := range []string{"http", "tcp"} { // a failed native login ends the embedded server
 		w, file := ways(server.DB)[protocol], filepath.Join(t.TempDir(), "password")
-		cfg := config.ClickHouse{URL: strings.Replace(w.url, "://", "://writer@", 1), PasswordFile: file}
-		client := openWith(t, cfg)
+		options := Options{URL: strings.Replace(w.url, "://", "://writer@", 1), PasswordFile: file}
+		client := openWith(t, options)
 		_, err := client.Version(t.Context())
 		wantError(t, err, Error{Class: Setup, Message: "cannot read the ClickHouse password file"})
-		equal(t, "error", os.WriteFile(file, []byte(byteOrderMark+writer.Password+"\r\n \n"), 0o600), nil)
+		equal(t, "error", os.WriteFile(file, []byte(byteOrderMark+chtest.Writer.Password+"\r\n \n"), 0o600), nil)
 		_, err = client.Version(t.Context())
 		equal(t, "error", err, nil)
 		equal(t, "error", os.WriteFile(file, []byte("secret"), 0o600), nil)
-		_, err = openWith(t, cfg).Version(t.Context())
+		_, err = openWith(t, options).Version(t.Context())
 		wantError(t, err, Error{Class: Setup, Code: 516, Message: "writer"})
 	}
 }
@@ -206,7 +206,7 @@ func gateway(t *testing.T, db *chtest.DB, handle func(http.ResponseWriter, *http
 
 func TestBehindAnHTTPProxy(t *testing.T) {
 	db := chtest.Shared(t)
-	db.Exec(numbersTable)
+	db.Exec(frozen.NumbersTable)
 	var status atomic.Int64
 	address := gateway(t, db, func(w http.ResponseWriter, r *http.Request, backend http.Handler) {
 		switch {
@@ -222,10 +222,10 @@ func TestBehindAnHTTPProxy(t *testing.T) {
 			w.WriteHeader(int(status.Load()))
 		}
 	})
-	_, err := insert(t, open(t, address), numberBatches(1)[0])
+	_, err := insert(t, open(t, address), frozen.Numbers(1)[0])
 	wantError(t, err, Error{Class: Setup, Message: "OUTRIGGER_STREAMED_INSERTS=false"})
-	client := openWith(t, config.ClickHouse{URL: address})
-	mustInsert(t, client, numberBatches(1)[0])
+	client := openWith(t, Options{URL: address})
+	mustInsert(t, client, frozen.Numbers(1)[0])
 	for code, want := range map[int64]Error{
 		413: {Class: TooLarge, Message: "413"},
 		429: {Class: Transient},
@@ -234,7 +234,7 @@ func TestBehindAnHTTPProxy(t *testing.T) {
 		200: {Class: Setup, MaybeWritten: true, Message: "not ClickHouse's own"},
 	} {
 		status.Store(code)
-		_, err := insert(t, client, numberBatches(1)[0])
+		_, err := insert(t, client, frozen.Numbers(1)[0])
 		wantError(t, err, want)
 	}
 	equal(t, "rows", db.Count("numbers"), 1)
@@ -242,14 +242,14 @@ func TestBehindAnHTTPProxy(t *testing.T) {
 
 func TestASettingThatTheServerLacksIsLeftOutIfOptional(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		settings := append(pinnedSettings(jsonBatch("t")), plainAnswers...)
+		settings := pinnedSettings(frozen.JSON("t"))
 		settings[0].Key = "of_a_later_version"
-		row, err := oneRow(open(t, w.url).query(t.Context(), &request{sql: "SELECT toString(getSetting('max_insert_block_size'))", settings: settings}))
-		if err != nil || row[0] != unlimitedRows {
-			t.Errorf("got %v, %v", row, err)
+		value, err := oneValue(open(t, w.url).query(t.Context(), &request{sql: "SELECT toString(getSetting('max_insert_block_size'))", settings: settings}))
+		if err != nil || value != unlimitedRows {
+			t.Errorf("got %v, %v", value, err)
 		}
 		// A misspelt pin would be left out too.
-		names := mapped(pins, func(p pin) string { return sqltext.QuoteText(p.name) })
+		names := sqltext.Each(pins, func(p pin) string { return sqltext.QuoteText(p.name) })
 		equal(t, "known pins", w.Count("system.settings WHERE name IN ("+strings.Join(names, ",")+")"), len(pins))
 	})
 }

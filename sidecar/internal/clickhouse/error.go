@@ -44,14 +44,14 @@ type Error struct {
 	MaybeWritten bool
 	// ShardFault means that a shard behind a Distributed table failed. The others may have their rows.
 	ShardFault bool
+	// AfterParsing means that the server had read the whole batch when it refused it. Through a
+	// Distributed table, other shards may then have their rows, and Row may count one shard's share,
+	// whatever MaybeWritten and ShardFault say: the server does not always tell that a refusal is a shard's.
+	AfterParsing bool
 	// Message holds no password and no value of a row.
 	Message string
 
 	cause error
-	// whileWriting marks a refusal of rows that the server had read in full.
-	whileWriting bool
-	// function is the one that failed on a row, if any.
-	function string
 }
 
 func (e *Error) blameShard() {
@@ -90,13 +90,14 @@ func hasCode(err error, code int) bool {
 	return ok && e.Code == code && e.Class == Setup && !e.ShardFault
 }
 
-// isRefusal reports whether a server has answered, and would say the same again.
-func isRefusal(err error) bool {
+// IsRefusal reports whether a server has answered, and would say the same again.
+func IsRefusal(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Code != 0 && e.Class != Transient
 }
 
-func setupError(format string, args ...any) *Error {
+// SetupError returns an Error of the class Setup.
+func SetupError(format string, args ...any) *Error {
 	return &Error{Class: Setup, Cause: Setup, Message: fmt.Sprintf(format, args...)}
 }
 
@@ -106,6 +107,7 @@ func classify(ctx context.Context, err error, address string, r *request, delive
 		result := refusal.explain(r)
 		// The attempt that is still running under this id may commit.
 		result.MaybeWritten = result.MaybeWritten && delivered || result.Code == codeSameQueryID
+		result.AfterParsing = result.AfterParsing && delivered
 		return result
 	}
 	result := Error{MaybeWritten: true, Message: err.Error(), cause: err}

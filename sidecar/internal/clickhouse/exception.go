@@ -142,7 +142,6 @@ func (e *exception) explain(r *request) *Error {
 		result.Class, result.MaybeWritten = Transient, false
 	case hasRows && e.isAboutRow(parsing, r.batch != nil && len(r.batch.Target.Settings) > 0):
 		result.Class, result.MaybeWritten, result.Message = BadRow, false, e.rowFault()
-		result.function = lastMatch(whileComputed, e.text)
 		if !inView {
 			result.Row, _ = strconv.Atoi(lastMatch(atRow, e.text))
 		}
@@ -153,7 +152,7 @@ func (e *exception) explain(r *request) *Error {
 	case setupCodes[e.code] || loginCodes[e.code] || rowFaults[e.code] != "":
 		result.Class, result.MaybeWritten = Setup, false
 	}
-	result.whileWriting = !parsing && (result.Class == BadRow || e.code == codeTooManyParts)
+	result.AfterParsing = !parsing && (result.Class == BadRow || e.code == codeTooManyParts)
 
 	result.Cause = result.Class
 	if result.ShardFault {

@@ -15,8 +15,8 @@ func (c *Client) QuoteTable(name string) string {
 // Lacks reports whether the user is known to lack a grant, given as SQL such as "CREATE TABLE ON db.t".
 // Servers before 24.10 cannot tell.
 func (c *Client) Lacks(ctx context.Context, grant string) bool {
-	row, err := oneRow(c.query(ctx, &request{sql: "CHECK GRANT " + grant, noDatabase: true}))
-	return err == nil && row[0] == "0"
+	granted, err := oneValue(c.query(ctx, &request{sql: "CHECK GRANT " + grant, noDatabase: true}))
+	return err == nil && granted == "0"
 }
 
 // InsertNothing makes an insert of no rows, which meets the same grants and constraints as any other.

@@ -91,7 +91,7 @@ func (t *httpTransport) post(ctx context.Context, address string, r *request) (a
 	}
 	message, err := http.NewRequestWithContext(ctx, http.MethodPost, target, nil)
 	if err != nil {
-		return answer, setupError("the ClickHouse URL is not valid for HTTP: %v", err)
+		return answer, SetupError("the ClickHouse URL is not valid for HTTP: %v", err)
 	}
 	message.URL.RawQuery = t.parameters(r).Encode()
 	message.Header.Set("User-Agent", clientName)
@@ -102,7 +102,7 @@ func (t *httpTransport) post(ctx context.Context, address string, r *request) (a
 		frames := framesOf(r.batch.Body)
 		defer func() { answer.delivered = frames.stop() }()
 		message.Body, message.ContentLength = io.NopCloser(frames), r.batch.Body.Bytes
-		if t.dialer.config.StreamedInserts {
+		if t.dialer.options.StreamedInserts {
 			message.ContentLength = -1
 		}
 		message.Header.Set("Content-Type", "application/octet-stream")
@@ -143,7 +143,7 @@ func (t *httpTransport) authenticate(message *http.Request) error {
 	switch user := cmp.Or(t.dialer.user, defaultUser); {
 	case err != nil:
 		return err
-	case password == "" && user != defaultUser && t.dialer.config.CertFile != "":
+	case password == "" && user != defaultUser && t.dialer.options.CertFile != "":
 		message.Header.Set("X-ClickHouse-User", user)
 		message.Header.Set("X-ClickHouse-SSL-Certificate-Auth", "on")
 	case password != "" || t.dialer.user != "":
@@ -161,10 +161,10 @@ func setQueryBody(message *http.Request, r *request) error {
 		// Writing to a Buffer cannot fail.
 		form := multipart.NewWriter(&body)
 		_ = form.WriteField("query", r.sql)
-		_ = form.WriteField(sampleTable+"_format", "Native")
-		_ = form.WriteField(sampleTable+"_structure", r.sample.structure)
-		file, _ := form.CreateFormFile(sampleTable, sampleTable)
-		if _, err := io.Copy(file, inflated(r.sample.body)); err != nil {
+		_ = form.WriteField(SampleTable+"_format", "Native")
+		_ = form.WriteField(SampleTable+"_structure", r.sample.Structure)
+		file, _ := form.CreateFormFile(SampleTable, SampleTable)
+		if _, err := io.Copy(file, inflated(r.sample.Body)); err != nil {
 			return err
 		}
 		_ = form.Close()

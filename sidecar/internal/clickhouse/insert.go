@@ -4,11 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/rows"
 )
@@ -53,16 +51,10 @@ func (r *Report) count(event string, increment int) {
 	r.Known = true
 }
 
-// Insert waits for a slot at one of the client's addresses and makes one attempt there. Any error is
-// an *Error.
+// Insert makes one attempt at one of the client's addresses. Any error is an *Error.
 func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen) (Report, error) {
 	name := sqltext.ParseTableName(batch.Target.Table)
 	fullName := name.In(c.Database()).String()
-	release, err := insertSlots.acquire(ctx, address, fullName, c.dialer.config.MaxInserts)
-	if err != nil {
-		return Report{}, &Error{cause: err, Message: fmt.Sprintf("table %s: no insert slot came free at %s", batch.Target.Table, address)}
-	}
-	defer release()
 
 	// While one attempt runs, the server refuses another with its id, so the two cannot race.
 	id := sha256.Sum256([]byte(fullName + batch.Token))
@@ -81,43 +73,15 @@ func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen)
 	if failure == nil {
 		return answer.report, nil
 	}
-	if failure.whileWriting && answer.delivered && !failure.MaybeWritten {
-		c.reconsider(ctx, batch, failure)
-	}
 	failure.Message = "table " + batch.Target.Table + ": " + failure.Message
 	return Report{}, failure
-}
-
-// reconsider finds out whether a refusal that seems to have left nothing can have left some rows. The
-// server does not always say that a refusal is a shard's, and it commits one partition's part before it
-// computes the keys of the next.
-func (c *Client) reconsider(ctx context.Context, batch *rows.Frozen, failure *Error) {
-	inspection, err := c.Inspect(ctx, batch.Target.Table)
-	switch {
-	case err != nil:
-		failure.MaybeWritten = true
-	case inspection.Schema.Cluster != "":
-		failure.blameShard()
-	case failure.function != "" && inspection.Schema.PartitionKey != "" && inspection.perPart != "":
-		call := failure.function + "("
-		early := slices.ContainsFunc(inspection.Schema.Columns, func(c schema.Column) bool { return strings.Contains(c.DefaultExpression, call) })
-		failure.MaybeWritten = !early || strings.Contains(inspection.perPart, call)
-	}
 }
 
 func insertStatement(name sqltext.TableName, target rows.Target) string {
 	columns := ""
 	if len(target.Columns) > 0 {
-		columns = " (" + strings.Join(mapped(target.Columns, sqltext.QuoteName), ",") + ")"
+		columns = " (" + strings.Join(sqltext.Each(target.Columns, sqltext.QuoteName), ",") + ")"
 	}
 	// TABLE keeps a table that is called FUNCTION from being read as the keyword.
 	return "INSERT INTO TABLE " + name.String() + columns + settingsClause(target.Settings) + " FORMAT " + string(target.Format)
-}
-
-func mapped[From, To any](items []From, convert func(From) To) []To {
-	result := make([]To, len(items))
-	for i, item := range items {
-		result[i] = convert(item)
-	}
-	return result
 }

@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -8,17 +9,17 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"outrigger/sidecar/internal/clickhouse/sqltext"
-	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/rows"
 	"outrigger/sidecar/internal/testkit/chtest"
+	"outrigger/sidecar/internal/testkit/frozen"
 )
 
 func TestABatchIsOnePartAndItsRetryIsDropped(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
 		const rows = 70_000 // past max_block_size, and several frames
-		w.Exec(numbersTable)
-		for i, batch := range numberBatches(rows) {
-			client := openWith(t, config.ClickHouse{URL: w.url, StreamedInserts: i != 1})
+		w.Exec(frozen.NumbersTable)
+		for i, batch := range frozen.Numbers(rows) {
+			client := openWith(t, Options{URL: w.url, StreamedInserts: i != 1})
 			first, again := mustInsert(t, client, batch), mustInsert(t, client, batch)
 			parts := w.Parts("numbers")
 			equal(t, "parts", len(parts), i+1)
@@ -38,10 +39,10 @@ func TestMoreRowsThanTheServersBlockAreStillAllOrNothing(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
 		w.Exec("CREATE TABLE tiny (n UInt8) ENGINE MergeTree ORDER BY ()")
 		rows, client := strings.Repeat("[1]\n", 1_100_000), open(t, w.url)
-		_, err := insert(t, client, compactBatch("tiny", []string{"n"}, rows+"[secret]"))
+		_, err := insert(t, client, frozen.Compact("tiny", []string{"n"}, rows+"[secret]"))
 		wantError(t, err, Error{Class: BadRow, Code: 27, Row: 1_100_001})
 		equal(t, "rows", w.Count("tiny"), 0)
-		mustInsert(t, client, compactBatch("tiny", []string{"n"}, rows))
+		mustInsert(t, client, frozen.Compact("tiny", []string{"n"}, rows))
 		equal(t, "parts", len(w.Parts("tiny")), 1)
 	})
 }
@@ -49,7 +50,7 @@ func TestMoreRowsThanTheServersBlockAreStillAllOrNothing(t *testing.T) {
 func TestDatesAndLongIntegersArriveIntact(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
 		w.Exec(`CREATE TABLE v (t DateTime('Asia/Kolkata'), t3 DateTime64(3), u UInt64, i Int64, big Int128) ENGINE Memory`)
-		mustInsert(t, open(t, w.url), jsonBatch("v",
+		mustInsert(t, open(t, w.url), frozen.JSON("v",
 			`{"t":"2024-02-29T23:59:58.123Z","t3":"2024-02-29T23:59:58.123Z","u":"18446744073709551615","i":"-9007199254740993","big":"18446744073709551616"}`,
 			`{"t":"2024-03-01T01:59:58+02:00","t3":1709251198123,"u":18446744073709551615,"i":-9007199254740993,"big":18446744073709551616}`))
 		equal(t, "values", w.Query("SELECT DISTINCT toUnixTimestamp(t), toUnixTimestamp64Milli(t3), u, i, big FROM v"),
@@ -65,14 +66,10 @@ func TestNamesAndSettingsStayText(t *testing.T) {
 			"FUNCTION": "FUNCTION", "it's `odd\\": "it's `odd\\", "`a.b`": "a.b", w.Name + ".c.d": "c.d", `"` + w.Name + `"."e f"`: "e f",
 		} {
 			w.Exec("CREATE TABLE " + sqltext.QuoteName(name) + " (" + sqltext.QuoteName(column) + " String) ENGINE MergeTree ORDER BY ()")
-			batch := compactBatch(typed, []string{column}, `["x"]`)
+			batch := frozen.Compact(typed, []string{column}, `["x"]`)
 			batch.Target.Settings = map[string]string{"log_comment": "'&query=x\n", "async_insert": "1", "send_logs_level": "trace"}
 			mustInsert(t, client, batch)
 			equal(t, "rows of "+name, w.Count(sqltext.QuoteName(name)), 1)
-			schema, err := client.Describe(t.Context(), typed)
-			if err != nil || schema.Columns[0].Name != column {
-				t.Errorf("Describe(%q) = %+v, %v", typed, schema, err)
-			}
 		}
 		w.Exec("SYSTEM FLUSH LOGS")
 		equal(t, "inserts with the setting", w.Count(`system.query_log WHERE current_database = currentDatabase()
@@ -101,10 +98,10 @@ func TestABadRowIsNamedWithoutItsValuesAndNothingIsWritten(t *testing.T) {
 			`{"a":1,"a":2}`:                    {Code: 117, Row: 2, Message: `"a" occurs twice`},
 			`{"t":{"q":"secret"}}`:             {Code: 10, Message: `column "t" cannot take the key "q"`},
 			`secret`:                           {Code: 27, Row: 2, Message: "malformed JSON"},
-			`{"a":9}`:                          {Code: 469, Row: 2, Message: "constraint `small`"},
-			`{"s":"secret"}`:                   {Code: 6, Message: "toUInt8"},
+			`{"a":9}`:                          {Code: 469, Row: 2, AfterParsing: true, Message: "constraint `small`"},
+			`{"s":"secret"}`:                   {Code: 6, AfterParsing: true, Message: "toUInt8"},
 		} {
-			_, err := insert(t, client, jsonBatch("picky", `{"a":1}`, row))
+			_, err := insert(t, client, frozen.JSON("picky", `{"a":1}`, row))
 			want.Class = BadRow
 			wantError(t, err, want)
 		}
@@ -113,22 +110,22 @@ func TestABadRowIsNamedWithoutItsValuesAndNothingIsWritten(t *testing.T) {
 			`["secret",1,2]`:   {Code: 27, Message: "more values than columns"},
 			`["secret","bad"]`: {Code: 27, Message: `column "a"`},
 		} {
-			_, err := insert(t, client, compactBatch("picky", []string{"s", "a"}, `["1",1]`, row))
+			_, err := insert(t, client, frozen.Compact("picky", []string{"s", "a"}, `["1",1]`, row))
 			want.Class, want.Row = BadRow, 2
 			wantError(t, err, want)
 		}
 		equal(t, "rows", w.Count("picky"), 0)
 
 		// A sort key is computed for one partition after another.
-		_, err := insert(t, client, jsonBatch("picky", `{"a":1}`, `{"a":2}`, `{"a":3,"b":0}`))
-		wantError(t, err, Error{Class: BadRow, Code: 153, MaybeWritten: true, Message: "intDiv failed on a division by zero"})
-		equal(t, "rows", w.Count("picky"), 1)
+		_, err := insert(t, client, frozen.JSON("picky", `{"a":1}`, `{"a":2}`, `{"a":3,"b":0}`))
+		wantError(t, err, Error{Class: BadRow, Code: 153, AfterParsing: true, Message: "intDiv failed on a division by zero"})
+		equal(t, "rows", w.Count("picky"), 0)
 	})
 }
 
 func TestRefusalsHaveTheirClass(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable, "CREATE TABLE days (n UInt64) ENGINE MergeTree PARTITION BY n ORDER BY ()",
+		w.Exec(frozen.NumbersTable, "CREATE TABLE days (n UInt64) ENGINE MergeTree PARTITION BY n ORDER BY ()",
 			"CREATE TABLE full (n UInt64) ENGINE MergeTree ORDER BY () SETTINGS parts_to_throw_insert = 1", "INSERT INTO full VALUES (1)")
 		client := open(t, w.url)
 		refused := func(batch *rows.Frozen, want Error) {
@@ -143,28 +140,28 @@ func TestRefusalsHaveTheirClass(t *testing.T) {
 		one := proto.ColUInt64{1}
 		big := strings.Repeat(`{"s":"secret`+strings.Repeat("x", 1000)+`"}`+"\n", 30_000)
 
-		refused(jsonBatch("absent", big), Error{Class: Setup, Code: 60, Message: "absent"})
-		refused(jsonBatch("", `{"s":"secret"}`), Error{Class: Setup, Code: 62})
-		refused(nativeBatch("absent", proto.InputColumn{Name: "n", Data: one}), Error{Class: Setup, Code: 60})
-		refused(nativeBatch("numbers", proto.InputColumn{Name: "gone", Data: one}), Error{Class: Setup, Code: 16, Message: "gone"})
-		refused(compactBatch("numbers", []string{"gone"}, `["secret"]`), Error{Class: Setup, Code: 16, Message: "gone"})
-		refused(nativeBatch("numbers", proto.InputColumn{Name: "n", Data: proto.ColUInt8{1}}), Error{Class: Setup, Code: 53})
-		refused(withSetting(jsonBatch("numbers", "{}"), "no_such", "1"), Error{Class: Setup, Code: 115, Message: "no_such"})
-		refused(withSetting(jsonBatch("numbers", "{}"), "max_threads", "many"), Error{Class: Setup, Code: 27, Message: "max_threads"})
-		refused(withSetting(jsonBatch("numbers", big), "max_memory_usage", "9000000"), Error{Class: TooLarge, Code: 241, Message: "memory limit"})
-		refused(jsonBatch("days", lines(101, func(i int) string { return fmt.Sprintf(`{"n":%d}`, i) })...),
-			Error{Class: TooLarge, Code: 252, Message: "Too many partitions"})
-		refused(jsonBatch("full", "{}"), Error{Class: Transient, Code: 252, Message: "Too many parts"})
+		refused(frozen.JSON("absent", big), Error{Class: Setup, Code: 60, Message: "absent"})
+		refused(frozen.JSON("", `{"s":"secret"}`), Error{Class: Setup, Code: 62})
+		refused(frozen.Native("absent", proto.InputColumn{Name: "n", Data: one}), Error{Class: Setup, Code: 60})
+		refused(frozen.Native("numbers", proto.InputColumn{Name: "gone", Data: one}), Error{Class: Setup, Code: 16, Message: "gone"})
+		refused(frozen.Compact("numbers", []string{"gone"}, `["secret"]`), Error{Class: Setup, Code: 16, Message: "gone"})
+		refused(frozen.Native("numbers", proto.InputColumn{Name: "n", Data: proto.ColUInt8{1}}), Error{Class: Setup, Code: 53})
+		refused(withSetting(frozen.JSON("numbers", "{}"), "no_such", "1"), Error{Class: Setup, Code: 115, Message: "no_such"})
+		refused(withSetting(frozen.JSON("numbers", "{}"), "max_threads", "many"), Error{Class: Setup, Code: 27, Message: "max_threads"})
+		refused(withSetting(frozen.JSON("numbers", big), "max_memory_usage", "9000000"), Error{Class: TooLarge, Code: 241, Message: "memory limit"})
+		refused(frozen.JSON("days", frozen.Lines(101, func(i int) string { return fmt.Sprintf(`{"n":%d}`, i) })...),
+			Error{Class: TooLarge, Code: 252, AfterParsing: true, Message: "Too many partitions"})
+		refused(frozen.JSON("full", "{}"), Error{Class: Transient, Code: 252, AfterParsing: true, Message: "Too many parts"})
 		equal(t, "rows", w.Count("numbers")+w.Count("days")+w.Count("full"), 1)
 	})
 }
 
 func TestAFailedViewMayLeaveTheRowsAndCanBeIgnored(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable, "CREATE MATERIALIZED VIEW parsed ENGINE MergeTree ORDER BY () AS SELECT toUInt8(s) AS v FROM numbers")
-		client, batch := open(t, w.url), jsonBatch("numbers", `{"s":"secret (at row 1)"}`)
+		w.Exec(frozen.NumbersTable, "CREATE MATERIALIZED VIEW parsed ENGINE MergeTree ORDER BY () AS SELECT toUInt8(s) AS v FROM numbers")
+		client, batch := open(t, w.url), frozen.JSON("numbers", `{"s":"secret (at row 1)"}`)
 		_, err := insert(t, client, batch)
-		wantError(t, err, Error{Class: ViewFailed, Cause: BadRow, Code: 6, MaybeWritten: true, Message: "view " + w.Name + ".parsed failed"})
+		wantError(t, err, Error{Class: ViewFailed, Cause: BadRow, Code: 6, AfterParsing: true, MaybeWritten: true, Message: "view " + w.Name + ".parsed failed"})
 		batch.IgnoreViewErrors = true
 		mustInsert(t, client, batch)
 		equal(t, "rows", w.Count("numbers"), 1)
@@ -172,18 +169,18 @@ func TestAFailedViewMayLeaveTheRowsAndCanBeIgnored(t *testing.T) {
 		w.Exec("CREATE TABLE source AS numbers",
 			"CREATE TABLE target (n UInt64, CONSTRAINT c CHECK n < 9) ENGINE MergeTree ORDER BY n SETTINGS parts_to_throw_insert = 1",
 			"CREATE MATERIALIZED VIEW copy TO target AS SELECT n FROM source")
-		_, err = insert(t, client, jsonBatch("source", `{"n":9}`))
-		wantError(t, err, Error{Class: ViewFailed, Cause: BadRow, Code: 469, MaybeWritten: true, Message: "copy"})
+		_, err = insert(t, client, frozen.JSON("source", `{"n":9}`))
+		wantError(t, err, Error{Class: ViewFailed, Cause: BadRow, Code: 469, AfterParsing: true, MaybeWritten: true, Message: "copy"})
 		w.Exec("INSERT INTO target VALUES (1)")
-		_, err = insert(t, client, jsonBatch("source", `{"n":1}`))
-		wantError(t, err, Error{Class: ViewFailed, Cause: Transient, Code: 252, MaybeWritten: true, Message: "copy"})
+		_, err = insert(t, client, frozen.JSON("source", `{"n":1}`))
+		wantError(t, err, Error{Class: ViewFailed, Cause: Transient, Code: 252, AfterParsing: true, MaybeWritten: true, Message: "copy"})
 	})
 }
 
 func TestABodyThatLostItsTailIsNotStored(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable)
-		batch := jsonBatch("numbers", `{"n":1}`)
+		w.Exec(frozen.NumbersTable)
+		batch := frozen.JSON("numbers", `{"n":1}`)
 		batch.Body.Bytes += 100
 		batch.Body.RawBytes += 100
 		_, err := insert(t, open(t, w.url), batch)
@@ -196,15 +193,15 @@ func TestAMissingDatabaseCanBeCreated(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
 		client := open(t, w.url)
 		w.Exec("DROP DATABASE " + w.Name)
-		_, err := client.Describe(t.Context(), "numbers")
+		_, err := client.Query(t.Context(), Query{SQL: "DESCRIBE numbers"})
 		equal(t, "missing database and table", IsMissingDatabase(err) && IsMissingTable(err), true)
-		equal(t, "missing database for DDL", IsMissingDatabase(client.Exec(t.Context(), numbersTable)), true)
+		equal(t, "missing database for DDL", IsMissingDatabase(client.Exec(t.Context(), frozen.NumbersTable)), true)
 		version, err := client.Version(t.Context())
 		equal(t, "error of Version", err, nil)
 		equal(t, "error of CreateDatabase", client.CreateDatabase(t.Context()), nil)
-		_, err = client.Describe(t.Context(), "numbers")
+		_, err = client.Query(t.Context(), Query{SQL: "DESCRIBE numbers"})
 		equal(t, "missing table alone", !IsMissingDatabase(err) && IsMissingTable(err), true)
-		equal(t, "error of Exec", client.Exec(t.Context(), numbersTable), nil)
+		equal(t, "error of Exec", client.Exec(t.Context(), frozen.NumbersTable), nil)
 		equal(t, "version", version, w.Query("SELECT version()"))
 	})
 }
@@ -212,49 +209,60 @@ func TestAMissingDatabaseCanBeCreated(t *testing.T) {
 func TestThroughADistributedTable(t *testing.T) {
 	port, remote := chtest.FreePort(t), chtest.Start(t, chtest.Options{})
 	local := chtest.Start(t, chtest.Options{
-		TCPPort: port, Clusters: map[string][]int{"two": {port, remote.TCPPort}}, Users: []chtest.User{writer},
+		TCPPort: port, Clusters: map[string][]int{"two": {port, remote.TCPPort}}, Users: []chtest.User{chtest.Writer},
 	})
-	remote.Exec(numbersTable, "ALTER TABLE numbers ADD CONSTRAINT c CHECK s != 'secret'")
-	local.Exec(numbersTable, "ALTER TABLE numbers ADD CONSTRAINT c CHECK s != 'secret'",
+	remote.Exec(frozen.NumbersTable, "ALTER TABLE numbers ADD CONSTRAINT c CHECK s != 'secret'")
+	local.Exec(frozen.NumbersTable, "ALTER TABLE numbers ADD CONSTRAINT c CHECK s != 'secret'",
 		"CREATE TABLE spread AS numbers ENGINE Distributed(two, otel, numbers, n)")
 	sent := 0
 	for _, w := range ways(local.DB) {
-		client := open(t, writer.As(w.url))
-		before, err := open(t, w.url).Witness(t.Context(), w.address, "two")
-		equal(t, "error of Witness", err, nil)
-		for _, batch := range numberBatches(10) {
+		client := open(t, chtest.Writer.As(w.url))
+		before, err := open(t, w.url).Counters(t.Context(), w.address, "two")
+		equal(t, "error of Counters", err, nil)
+		for _, batch := range frozen.Numbers(10) {
 			batch.Target.Table = "spread"
 			mustInsert(t, client, batch)
 			mustInsert(t, client, batch)
 			sent += 5
 			equal(t, "remote rows", remote.Count("numbers WHERE s != ''"), sent)
 		}
-		after, _ := open(t, w.url).Witness(t.Context(), w.address, "two")
+		after, _ := open(t, w.url).Counters(t.Context(), w.address, "two")
 		equal(t, "parts on both shards", after.PartsWritten-before.PartsWritten, 6)
 		equal(t, "complete", after.Complete, true)
-		denied, _ := client.Witness(t.Context(), w.address, "two")
-		equal(t, "witness without grants", denied, Witness{Uptime: denied.Uptime, PartsWritten: -1})
-		alone, _ := client.Witness(t.Context(), w.address, "")
-		equal(t, "witness of one server", alone, Witness{Uptime: alone.Uptime, PartsWritten: -1, Complete: true})
+		denied, _ := client.Counters(t.Context(), w.address, "two")
+		equal(t, "counters without grants", denied, Counters{Uptime: denied.Uptime, PartsWritten: -1})
+		alone, _ := client.Counters(t.Context(), w.address, "")
+		equal(t, "counters of one server", alone, Counters{Uptime: alone.Uptime, PartsWritten: -1, Complete: true})
 
 		for _, row := range []string{`{"n":0,"s":"secret"}`, `{"n":1,"s":"secret"}`} {
-			_, err = insert(t, client, jsonBatch("spread", `{"n":2}`, `{"n":3}`, row))
-			wantError(t, err, Error{Class: BadRow, Code: 469, MaybeWritten: true, ShardFault: true, Message: "constraint `c`"})
+			_, err = insert(t, client, frozen.JSON("spread", `{"n":2}`, `{"n":3}`, row))
+			if failure, _ := errors.AsType[*Error](err); failure == nil || failure.Class != BadRow || !failure.AfterParsing {
+				t.Errorf("a shard's refusal of %s: %+v", row, failure)
+			}
 		}
-		_, err = insert(t, client, jsonBatch("spread", `{"n":0}`, `{"n":"secret"}`))
+		_, err = insert(t, client, frozen.JSON("spread", `{"n":0}`, `{"n":"secret"}`))
 		wantError(t, err, Error{Class: BadRow, Code: 27, Row: 2})
 	}
 
 	eventually(t, "the first server is the older by far", func() bool { return local.Int("SELECT uptime()") >= 2 })
 	client := open(t, local.TCPURL())
 	remote.Kill()
-	_, err := insert(t, client, jsonBatch("spread", `{"n":0}`, `{"n":1}`))
+	_, err := insert(t, client, frozen.JSON("spread", `{"n":0}`, `{"n":1}`))
 	if failure, ok := err.(*Error); !ok || failure.Class != Transient || !failure.MaybeWritten { //nolint:errorlint // Insert wraps nothing
 		t.Errorf("with a shard down: %+v", err)
 	}
 	remote.Restart()
-	witness, _ := client.Witness(t.Context(), local.TCPAddr(), "two")
-	if !witness.Complete || int(witness.Uptime.Seconds()) > remote.Int("SELECT uptime()") {
-		t.Errorf("the restart of a shard does not show in %+v", witness)
+	counters, _ := client.Counters(t.Context(), local.TCPAddr(), "two")
+	if !counters.Complete || int(counters.Uptime.Seconds()) > remote.Int("SELECT uptime()") {
+		t.Errorf("the restart of a shard does not show in %+v", counters)
+	}
+}
+
+func TestAViewThatTheUserMayNotFeedIsNamed(t *testing.T) {
+	server := chtest.Start(t, chtest.Options{Users: []chtest.User{chtest.Writer}})
+	server.Exec(frozen.NumbersTable, "CREATE TABLE funnel AS numbers ENGINE Null", "CREATE MATERIALIZED VIEW copy TO numbers AS SELECT n FROM funnel")
+	for _, url := range server.URLs() {
+		_, err := insert(t, open(t, chtest.Writer.As(url)), frozen.JSON("funnel", "{}"))
+		wantError(t, err, Error{Class: ViewFailed, Cause: Setup, Code: 497, MaybeWritten: true, Message: "grant SELECT(n) ON otel.funnel"})
 	}
 }

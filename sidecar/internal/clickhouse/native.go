@@ -2,35 +2,16 @@ package clickhouse
 
 import (
 	"context"
-	"slices"
-	"sync"
 	"time"
 )
 
-const (
-	// pingTimeout is how long an idle connection has to prove alive before a new one takes its place.
-	pingTimeout = 2 * time.Second
-	// maxIdleConnections holds for each address.
-	maxIdleConnections = 8
-)
+// pingTimeout is how long an idle connection has to prove alive before a new one takes its place.
+const pingTimeout = 2 * time.Second
 
-// nativeTransport keeps connections that speak ClickHouse's TCP protocol.
+// nativeTransport uses ClickHouse's TCP protocol.
 type nativeTransport struct {
-	dialer      *dialer
-	idleTimeout time.Duration
-
-	mu     sync.Mutex
-	idle   map[string][]*idleConn
-	closed bool
-}
-
-type idleConn struct {
-	conn   *nativeConn
-	reaper *time.Timer
-}
-
-func newNativeTransport(d *dialer) *nativeTransport {
-	return &nativeTransport{dialer: d, idleTimeout: idleTimeout, idle: map[string][]*idleConn{}}
+	dialer *dialer
+	pool   *Pool
 }
 
 func (t *nativeTransport) send(ctx context.Context, address string, r *request) (answer reply, err error) {
@@ -46,7 +27,7 @@ func (t *nativeTransport) send(ctx context.Context, address string, r *request) 
 		conn.close()
 		return answer, err
 	}
-	t.keep(address, conn)
+	t.pool.keep(t.dialer, address, conn)
 	return answer, nil
 }
 
@@ -56,7 +37,7 @@ func (t *nativeTransport) connect(ctx context.Context, address string) (*nativeC
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if conn := t.take(address); conn != nil {
+	if conn, ok := t.pool.take(t.dialer, address).(*nativeConn); ok {
 		if conn.within(ctx, pingTimeout, conn.ping) == nil {
 			return conn, nil
 		}
@@ -76,50 +57,4 @@ func (t *nativeTransport) connect(ctx context.Context, address string) (*nativeC
 		return nil, err
 	}
 	return conn, nil
-}
-
-// take returns the most recently used connection, which lets the others age.
-func (t *nativeTransport) take(address string) *nativeConn {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	idle := t.idle[address]
-	if len(idle) == 0 {
-		return nil
-	}
-	last := idle[len(idle)-1]
-	t.idle[address] = slices.Delete(idle, len(idle)-1, len(idle))
-	last.reaper.Stop()
-	return last.conn
-}
-
-func (t *nativeTransport) keep(address string, conn *nativeConn) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed || len(t.idle[address]) >= maxIdleConnections {
-		conn.close()
-		return
-	}
-	entry := &idleConn{conn: conn}
-	entry.reaper = time.AfterFunc(t.idleTimeout, func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if at := slices.Index(t.idle[address], entry); at >= 0 {
-			t.idle[address] = slices.Delete(t.idle[address], at, at+1)
-			conn.close()
-		}
-	})
-	t.idle[address] = append(t.idle[address], entry)
-}
-
-func (t *nativeTransport) close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.closed = true
-	for _, idle := range t.idle {
-		for _, entry := range idle {
-			entry.reaper.Stop()
-			entry.conn.close()
-		}
-	}
-	clear(t.idle)
 }

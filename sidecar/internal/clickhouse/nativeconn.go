@@ -88,7 +88,7 @@ func (c *nativeConn) handshake(user, password string) error {
 		return err
 	}
 	if hello.Revision < revision {
-		return setupError("ClickHouse %d.%d is too old: 22.10 or later is needed", hello.Major, hello.Minor)
+		return SetupError("ClickHouse %d.%d is too old: 22.10 or later is needed", hello.Major, hello.Minor)
 	}
 	return nil
 }
@@ -111,9 +111,9 @@ func (c *nativeConn) expect(want proto.ServerCode) error {
 	case proto.ServerCode(code) == proto.ServerCodeException:
 		return c.readException()
 	case code == 'H':
-		return setupError("the server speaks HTTP on this port: write http:// in the URL, or use the native port (9000)")
+		return SetupError("the server speaks HTTP on this port: write http:// in the URL, or use the native port (9000)")
 	}
-	return setupError("the server does not speak ClickHouse's native protocol on this port; if it wants TLS, add ?secure=true")
+	return SetupError("the server does not speak ClickHouse's native protocol on this port; if it wants TLS, add ?secure=true")
 }
 
 // use selects the database if the request needs it.
@@ -150,7 +150,7 @@ func (c *nativeConn) write(r *request, answer *reply) error {
 		return err
 	}
 	if r.sample != nil {
-		if err := c.putBlock(sampleTable, r.sample.body); err != nil {
+		if err := c.putBlock(SampleTable, r.sample.Body); err != nil {
 			return err
 		}
 	}

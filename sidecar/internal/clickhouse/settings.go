@@ -23,6 +23,7 @@ type pin struct {
 
 const (
 	harmReceipt = "a receipt could arrive for rows that ClickHouse does not hold"
+	harmPartial = "a refused batch could leave the rows of some partitions behind"
 	harmRetry   = "a retry could store rows twice"
 	harmBlock   = "a batch could be cut into several parts, and a retry could store rows twice"
 
@@ -46,6 +47,9 @@ var pins = []pin{
 	{"input_format_native_allow_types_conversion", "0", harmReceipt},
 	{"timeout_overflow_mode", "throw", harmReceipt},
 	{"read_overflow_mode", "throw", harmReceipt},
+
+	// The server then builds the parts of all partitions before it commits the first.
+	{"max_insert_delayed_streams_for_parallel_write", unlimitedRows, harmPartial},
 
 	{"insert_deduplicate", "1", harmRetry},
 	{"deduplicate_insert", "enable", harmRetry},
@@ -173,7 +177,7 @@ func (c *Client) supported(ctx context.Context, address string, settings []proto
 	if len(settings) == 0 {
 		return nil, nil
 	}
-	names := mapped(settings, func(s proto.Setting) string { return sqltext.QuoteText(s.Key) })
+	names := sqltext.Each(settings, func(s proto.Setting) string { return sqltext.QuoteText(s.Key) })
 	sql := "SELECT name FROM system.settings WHERE name IN (" + strings.Join(names, ",") + ")"
 	known, err := c.answers.recall(address+sql, func() ([][]string, error) {
 		return c.queryAt(ctx, address, &request{sql: sql, noDatabase: true})

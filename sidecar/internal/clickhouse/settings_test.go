@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
 func TestCheckSettings(t *testing.T) {
@@ -31,7 +32,7 @@ func TestCheckSettings(t *testing.T) {
 func TestTheManualListsEverySetting(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/clickhouse.md")
 	equal(t, "error", err, nil)
-	listed := mapped(pins, func(p pin) string { return p.name + "=" + p.value })
+	listed := sqltext.Each(pins, func(p pin) string { return p.name + "=" + p.value })
 	for _, entry := range slices.Concat(listed, withoutEffect, slices.Collect(maps.Keys(refused))) {
 		if !strings.Contains(string(manual), "`"+entry+"`") {
 			t.Errorf("docs/clickhouse.md lacks %s", entry)

@@ -3,8 +3,6 @@ package clickhouse
 import (
 	"strings"
 	"testing"
-
-	"outrigger/sidecar/internal/config"
 )
 
 func TestURLsAsPeopleTypeThem(t *testing.T) {
@@ -60,28 +58,32 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 }
 
 func TestContradictoryConfigIsRefused(t *testing.T) {
-	for want, cfg := range map[string]config.ClickHouse{
+	for want, options := range map[string]Options{
 		"both in the URL and in a file": {URL: "http://u:p@host", PasswordFile: "f"},
 		"does not use TLS":              {URL: "clickhouse://host", CAFile: "f"},
 		"no client certificate":         {URL: "https://host", KeyFile: "f"},
 	} {
-		if _, err := New(cfg); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("New(%+v) = %v, want %q", cfg, err, want)
+		if _, err := New(options, NewPool()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("New(%+v) = %v, want %q", options, err, want)
 		}
 	}
 }
 
-func TestRedirectKeepsCredentialsForTheSameUserOnly(t *testing.T) {
-	type settings = config.ClickHouse
-	f := func(current settings, destination string, want settings) {
+func TestReachingSendsAPasswordOnlyWhereItsSettingsDo(t *testing.T) {
+	f := func(own Options, destination string, want Options) {
 		t.Helper()
-		equal(t, "redirected", Redirect(current, destination), want)
+		got, ok := own.Reaching(destination)
+		equal(t, "options for "+destination, got, want)
+		equal(t, "reaches "+destination, ok, want != Options{})
 	}
-	f(settings{URL: "http://u:p@w@new:1/db"}, "clickhouse://u@old:2/db", settings{URL: "clickhouse://u:p%40w@old:2/db"})
-	f(settings{URL: "http://u:pw@new:1/db"}, "http://v@old:2/db", settings{URL: "http://v@old:2/db"})
-	f(settings{URL: "https://default@new", PasswordFile: "p", CAFile: "ca"}, "http://old:2", settings{URL: "http://old:2", PasswordFile: "p"})
-	f(settings{URL: "https://u@new", PasswordFile: "p", CAFile: "ca"}, "https://v@old:2", settings{URL: "https://v@old:2", CAFile: "ca"})
-	f(settings{MaxInserts: 2}, "http://old:2", settings{URL: "http://old:2", MaxInserts: 2})
+	f(Options{URL: "http://u:p@w@a:1,b:2/new"}, "http://u@c:3,b:2/old", Options{URL: "http://u:p%40w@b:2/old"})
+	f(Options{URL: "https://default@a:1/new", PasswordFile: "p", CAFile: "ca", StreamedInserts: true}, "http://a:1",
+		Options{URL: "https://default@a:1", PasswordFile: "p", CAFile: "ca", StreamedInserts: true})
+	f(Options{URL: "https://a/one?database=new"}, "https://a:443/one?database=old", Options{URL: "https://a:443/one?database=old"})
+	f(Options{URL: "https://a/one?database=db"}, "https://a:443/two?database=db", Options{})
+	f(Options{URL: "http://u:pw@new:1/db"}, "http://u@old:1/db", Options{})
+	f(Options{URL: "http://u:pw@a:1/db"}, "http://v@a:1/db", Options{})
+	f(Options{}, "http://a:1", Options{})
 }
 
 // The command hides whatever looks like credentials in an error.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"outrigger/protocol/tape"
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/rows/mapping"
 )
 
@@ -52,7 +53,9 @@ func (c *Config) MaxTreeBytes() int { return min(tape.Expansion*c.MaxPayloadByte
 
 // A Tenant is a destination and the way rows are batched for it.
 type Tenant struct {
-	ClickHouse ClickHouse
+	ClickHouse clickhouse.Options
+	// MaxInserts bounds the inserts that run at once on one server.
+	MaxInserts int
 	// CreateTables allows the built-in tables to be created when they are missing.
 	CreateTables bool
 	// MemoryShare is the part of the budget that this tenant's batches may hold, above 0 and up to 1.
@@ -69,20 +72,4 @@ type Batching struct {
 	// TargetBytes caps a batch below the table's own Compact limit. 0 sets no further cap.
 	TargetBytes int
 	MaxWait     time.Duration
-}
-
-// ClickHouse says how to reach a server. It is comparable.
-type ClickHouse struct {
-	// URL may hold a password, and several addresses with commas between them. It is empty when
-	// there is no server.
-	URL string
-	// PasswordFile is read for each new connection, so that a password can be rotated.
-	PasswordFile string
-	CAFile       string
-	CertFile     string
-	KeyFile      string
-	// StreamedInserts is false when HTTP bodies need a Content-Length.
-	StreamedInserts bool
-	// MaxInserts bounds the inserts that run at once on one server.
-	MaxInserts int
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"outrigger/sidecar/internal/clickhouse"
 )
 
 func TestMain(m *testing.M) {
@@ -50,7 +52,7 @@ func TestDefaults(t *testing.T) {
 		MaxPayloadBytes: 64 << 20, MaxRows: 2_000_000, MaxOutputBytes: 1 << 30, MaxConnections: 256, MaxTables: 1024,
 		KeyWindow: time.Hour, MaxKeys: 100_000, MaxSpoolBytes: 1 << 30, RetryFor: 10 * time.Minute, IdleAfter: time.Minute,
 		Tenants: map[string]Tenant{"": {
-			ClickHouse: ClickHouse{StreamedInserts: true, MaxInserts: 4}, CreateTables: true, MemoryShare: 1,
+			ClickHouse: clickhouse.Options{StreamedInserts: true}, MaxInserts: 4, CreateTables: true, MemoryShare: 1,
 			Batching: Batching{MaxWait: 5 * time.Second}, Tables: map[string]Batching{}, Mappings: got.Tenants[""].Mappings,
 		}},
 	}
@@ -168,7 +170,7 @@ tenants:
 `, map[string]string{"max-wait": "3s"})
 
 	eu := Tenant{
-		ClickHouse: ClickHouse{URL: "https://eu/otel", StreamedInserts: true, MaxInserts: 4}, CreateTables: true, MemoryShare: 0.25,
+		ClickHouse: clickhouse.Options{URL: "https://eu/otel", StreamedInserts: true}, MaxInserts: 4, CreateTables: true, MemoryShare: 0.25,
 		Batching: Batching{4 << 20, 3 * time.Second}, Mappings: got.Tenants[""].Mappings,
 		Tables: map[string]Batching{"audit": {1 << 20, 100 * time.Millisecond}, "clicks": {4 << 20, 9 * time.Second}},
 	}

@@ -116,7 +116,7 @@ var Settings = []Setting{
 	},
 	{
 		"max-inserts", "N", "4", TenantScope, "inserts that run at once on one server",
-		func(_ *Config, t *Tenant) setter { return into(&t.ClickHouse.MaxInserts, countFrom(1)) },
+		func(_ *Config, t *Tenant) setter { return into(&t.MaxInserts, countFrom(1)) },
 	},
 	{
 		"create-tables", "", "true", TenantScope, "create the built-in tables when they are missing",

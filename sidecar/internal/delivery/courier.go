@@ -154,10 +154,10 @@ func (c *Courier) partsBefore(ctx context.Context, address, cluster string) (int
 
 // witness takes a refusal for an incomplete answer. The insert may be allowed where this query is not,
 // and otherwise has the better message.
-func (c *Courier) witness(ctx context.Context, address, cluster string) (clickhouse.Witness, error) {
-	witness, err := c.client.Witness(ctx, address, cluster)
+func (c *Courier) witness(ctx context.Context, address, cluster string) (clickhouse.Counters, error) {
+	witness, err := c.client.Counters(ctx, address, cluster)
 	if fault, ok := errors.AsType[*clickhouse.Error](err); ok && fault.Class == clickhouse.Setup {
-		return clickhouse.Witness{PartsWritten: -1}, nil
+		return clickhouse.Counters{PartsWritten: -1}, nil
 	}
 	return witness, err
 }

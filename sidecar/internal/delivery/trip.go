@@ -94,6 +94,9 @@ func (t *trip) send(ctx context.Context, address string) (Outcome, error) {
 	batch := t.Batch.Frozen
 	batch.Token, batch.IgnoreViewErrors = next.Token, t.viewFault != nil
 	report, err := t.client.Insert(ctx, address, &batch)
+	if fault, ok := errors.AsType[*clickhouse.Error](err); ok && fault.AfterParsing && schema.Cluster != "" {
+		fault.ShardFault, fault.MaybeWritten, fault.Row = true, true, 0
+	}
 	if fault, ok := errors.AsType[*clickhouse.Error](err); ok && !fault.MaybeWritten {
 		// Were this note lost, a restarted sidecar would only be more careful than it need be.
 		_ = t.Batch.Note(t.attempt)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/config/limits"
 	"outrigger/sidecar/internal/memory"
@@ -45,6 +46,7 @@ type Pipeline struct {
 	// Small payloads have workers of their own, so that they pass a large one.
 	smallWork, largeWork *workers
 
+	pool       *clickhouse.Pool
 	ctx        context.Context
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
@@ -67,6 +69,7 @@ func New(options Options, unfinished []*ledger.Batch) *Pipeline {
 	total := options.Sizing.MemoryBytes
 	overhead := min(44<<20, total/2) + total/32
 	p := &Pipeline{Options: options, budget: memory.NewBudget(total - overhead), maxWaitingBytes: overhead / 4, tenants: map[string]*tenant{}}
+	p.pool = clickhouse.NewPool()
 	p.waitingRoom = p.budget.Split(min(6<<20, total/32))
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	threads := max(options.Sizing.Threads, 1)
@@ -125,6 +128,7 @@ func (p *Pipeline) Close(ctx context.Context) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.eachTenant((*tenant).close)
+	p.pool.Close()
 	return left
 }
 

@@ -48,8 +48,8 @@ func (p *Pipeline) tenantNamed(name string) (*tenant, error) {
 	return t, nil
 }
 
-func (p *Pipeline) newOutlet(name string, server config.ClickHouse) (*batch.Outlet, error) {
-	client, err := clickhouse.New(server)
+func (p *Pipeline) newOutlet(name string, server clickhouse.Options) (*batch.Outlet, error) {
+	client, err := clickhouse.New(server, p.pool)
 	if err != nil {
 		return nil, err
 	}
@@ -71,8 +71,13 @@ func (p *Pipeline) finishRecovered(batches []*ledger.Batch) {
 		if !known {
 			current.ClickHouse = config.Default().Tenants[""].ClickHouse
 		}
-		server := clickhouse.Redirect(current.ClickHouse, to.URL)
-		server.PasswordFile, server.CAFile, server.CertFile, server.KeyFile = to.PasswordFile, to.CAFile, to.CertFile, to.KeyFile
+		server, reached := current.ClickHouse.Reaching(to.URL)
+		if !reached {
+			server = clickhouse.Options{
+				URL: to.URL, PasswordFile: to.PasswordFile, CAFile: to.CAFile, CertFile: to.CertFile, KeyFile: to.KeyFile,
+				StreamedInserts: current.ClickHouse.StreamedInserts,
+			}
+		}
 		outlet, err := p.newOutlet(to.Tenant, server)
 		if err != nil {
 			p.Log.Error("cannot finish a batch from before the restart; a resend of its rows will be maybeDuplicated",

@@ -11,6 +11,7 @@ import (
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/batch"
 	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/delivery"
@@ -88,7 +89,7 @@ func (r *Resolver) model(name string) *batch.Table {
 
 func (r *Resolver) read(ctx context.Context) ([]mapping.Table, error) {
 	if r.Signal == "" {
-		schema, err := r.Client.Describe(ctx, r.Table)
+		schema, err := catalog.New(r.Client).Describe(ctx, r.Table)
 		return []mapping.Table{{Schema: schema}}, err
 	}
 	var tables []mapping.Table
@@ -113,7 +114,7 @@ func (r *Resolver) describe(ctx context.Context, m mapping.Mapping) (*schema.Sch
 		}
 		return builtin, nil
 	}
-	schema, err := r.Client.Describe(ctx, m.Table)
+	schema, err := catalog.New(r.Client).Describe(ctx, m.Table)
 	switch {
 	case !clickhouse.IsMissingTable(err) || builtin == nil:
 		return schema, err
@@ -125,7 +126,7 @@ func (r *Resolver) describe(ctx context.Context, m mapping.Mapping) (*schema.Sch
 	if err := r.create(ctx, m, clickhouse.IsMissingDatabase(err)); err != nil {
 		return nil, fmt.Errorf("create the table %s (`outrigger schema` prints the statements): %w", m.Table, err)
 	}
-	return r.Client.Describe(ctx, m.Table)
+	return catalog.New(r.Client).Describe(ctx, m.Table)
 }
 
 func (r *Resolver) create(ctx context.Context, m mapping.Mapping, database bool) error {

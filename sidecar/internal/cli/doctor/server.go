@@ -34,7 +34,7 @@ func checkTenant(ctx context.Context, r *report, name string, tenant config.Tena
 		r.warn(advise("for inserts, set --clickhouse or OUTRIGGER_CLICKHOUSE, here as for the sidecar."), "None is set, so only decode and rows are served.")
 		return
 	}
-	client, err := clickhouse.New(tenant.ClickHouse)
+	client, err := clickhouse.New(tenant.ClickHouse, clickhouse.NewPool())
 	if err != nil {
 		r.fail(advise("correct the setting."), "%s", sentence(err))
 		return
@@ -68,10 +68,10 @@ func (d *destination) checkServers(ctx context.Context) bool {
 	failures, counted := map[string]error{}, true
 	for _, address := range d.client.Addresses() {
 		limited, cancel := context.WithTimeout(ctx, patience)
-		witness, err := d.client.Witness(limited, address, "")
+		counters, err := d.client.Counters(limited, address, "")
 		cancel()
 		if failures[address] = err; err == nil {
-			d.address, counted = cmp.Or(d.address, address), counted && witness.PartsWritten >= 0
+			d.address, counted = cmp.Or(d.address, address), counted && counters.PartsWritten >= 0
 		}
 	}
 	var version string

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/rows/mapping"
@@ -28,7 +29,7 @@ func (d *destination) checkMappedTables(ctx context.Context) {
 	var missing []string
 	var reason error
 	for _, m := range d.tenant.Mappings {
-		inspection, err := d.client.Inspect(ctx, m.Table)
+		inspection, err := catalog.New(d.client).Inspect(ctx, m.Table)
 		// To a user without a grant on it, a table that is missing looks like one that is there.
 		if m.Schema() != nil && (clickhouse.IsMissingTable(err) || clickhouse.IsDenied(err)) {
 			missing = append(missing, m.Table)
@@ -75,11 +76,11 @@ func (d *destination) checkCreation(ctx context.Context, missing []string, reaso
 
 // checkTable checks a table that takes rows alone if the mapping has no columns.
 func (d *destination) checkTable(ctx context.Context, m mapping.Mapping) {
-	inspection, err := d.client.Inspect(ctx, m.Table)
+	inspection, err := catalog.New(d.client).Inspect(ctx, m.Table)
 	d.judgeTable(ctx, m, inspection, err)
 }
 
-func (d *destination) judgeTable(ctx context.Context, m mapping.Mapping, inspection clickhouse.Inspection, err error) {
+func (d *destination) judgeTable(ctx context.Context, m mapping.Mapping, inspection catalog.Inspection, err error) {
 	if err == nil {
 		err = d.client.InsertNothing(ctx, d.address, m.Table)
 	}
@@ -107,7 +108,7 @@ func (d *destination) judgeTable(ctx context.Context, m mapping.Mapping, inspect
 	}
 }
 
-func summarize(inspection clickhouse.Inspection) string {
+func summarize(inspection catalog.Inspection) string {
 	if len(inspection.Stores) == 0 {
 		return "takes inserts, and stores nothing"
 	}
@@ -150,7 +151,7 @@ func (d *destination) checkColumns(m mapping.Mapping, schema *schema.Schema) {
 	d.fail(remedy, "%s", sentence(err))
 }
 
-func (d *destination) checkDeduplication(name string, store clickhouse.Store) {
+func (d *destination) checkDeduplication(name string, store catalog.Store) {
 	subject := name
 	if store.SQL != d.client.QuoteTable(name) && !strings.HasSuffix(store.Name, "."+name) {
 		subject += " feeds " + store.Name + ", which"
@@ -188,13 +189,13 @@ func (d *destination) checkServersOf(ctx context.Context, schema *schema.Schema)
 		}
 		return
 	}
-	if witness, err := d.client.Witness(ctx, d.address, schema.Cluster); !schema.Replicated && (err != nil || witness.PartsWritten < 0) {
+	if counters, err := d.client.Counters(ctx, d.address, schema.Cluster); !schema.Replicated && (err != nil || counters.PartsWritten < 0) {
 		d.warn(advise("check that each replica is up, and run:", d.grant("REMOTE ON *.*"), d.grant("SELECT ON system.events")),
 			"%s: the servers of the cluster %s cannot all be asked about an attempt, so a lost reply can store rows twice.", schema.Name, schema.Cluster)
 	}
 }
 
-func (d *destination) checkPartLimit(schema *schema.Schema, stores []clickhouse.Store) {
+func (d *destination) checkPartLimit(schema *schema.Schema, stores []catalog.Store) {
 	if schema.WideBytes >= leastPart || schema.WideRows > 1 || len(stores) == 0 || stores[0].WindowSetting == "" {
 		return
 	}
@@ -206,6 +207,6 @@ func (d *destination) checkPartLimit(schema *schema.Schema, stores []clickhouse.
 	}
 }
 
-func modifySetting(store clickhouse.Store, name string, value int) string {
+func modifySetting(store catalog.Store, name string, value int) string {
 	return fmt.Sprintf("ALTER TABLE %s\n  MODIFY SETTING %s = %d;", store.SQL, name, value)
 }

@@ -59,3 +59,17 @@ func closingQuote(sql string, start int) int {
 	}
 	return len(sql)
 }
+
+// ZeroOf returns the SQL for a type's default value.
+func ZeroOf(columnType string) string {
+	return "defaultValueOfTypeName(" + QuoteText(columnType) + ")"
+}
+
+// Each spells each item of a list.
+func Each[Item any](items []Item, spell func(Item) string) []string {
+	result := make([]string, len(items))
+	for i, item := range items {
+		result[i] = spell(item)
+	}
+	return result
+}

@@ -14,11 +14,13 @@ import (
 	"outrigger/protocol"
 	"outrigger/protocol/tape"
 	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/memory"
 	"outrigger/sidecar/internal/rows"
 	"outrigger/sidecar/internal/rows/builtin"
 	"outrigger/sidecar/internal/rows/mapping"
+	"outrigger/sidecar/internal/testkit/chclient"
 	"outrigger/sidecar/internal/testkit/chtest"
 	"outrigger/sidecar/internal/testkit/proc"
 )
@@ -51,10 +53,7 @@ func builtinPlan(t testing.TB, signal string) *mapping.Plan {
 }
 
 func connect(t testing.TB, db *chtest.DB) *clickhouse.Client {
-	client, err := clickhouse.New(config.ClickHouse{URL: db.HTTPURL(), StreamedInserts: true, MaxInserts: 4})
-	check(t, err)
-	t.Cleanup(client.Close)
-	return client
+	return chclient.Open(t, db.HTTPURL())
 }
 
 // compileLive creates missing built-in tables, and compiles against what the server describes.
@@ -63,7 +62,7 @@ func compileLive(t testing.TB, db *chtest.DB, mappings ...mapping.Mapping) (*map
 	var tables []mapping.Table
 	for _, m := range mappings {
 		db.Exec(m.DDL("")...)
-		schema, err := client.Describe(t.Context(), m.Table)
+		schema, err := catalog.New(client).Describe(t.Context(), m.Table)
 		check(t, err)
 		tables = append(tables, mapping.Table{Mapping: m, Schema: schema})
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/rows"
 	"outrigger/sidecar/internal/rows/builtin"
 	"outrigger/sidecar/internal/rows/mapping"
@@ -162,7 +163,7 @@ func TestTheBuiltinSchemaIsWhatTheServerCreates(t *testing.T) {
 				continue
 			}
 			db.Exec(m.DDL("")...)
-			live, err := connect(t, db).Describe(t.Context(), m.Table)
+			live, err := catalog.New(connect(t, db)).Describe(t.Context(), m.Table)
 			check(t, err)
 			want := m.Schema()
 			equal(t, fmt.Sprint(live.Columns, live.PartitionKey, live.TTL, live.DedupWindow, live.HasViews, len(live.Computed)),

@@ -68,3 +68,6 @@ func (o Options) usersXML() string {
 func element(name string, children ...string) string {
 	return "<" + name + ">" + strings.Join(children, "") + "</" + name + ">"
 }
+
+// Writer is a user who may only insert. Its password needs every kind of escape.
+var Writer = User{Name: "writer", Password: "p@ss:w/rd?#%", Grants: []string{"GRANT INSERT ON otel.*"}}

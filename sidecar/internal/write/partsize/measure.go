@@ -1,4 +1,4 @@
-package clickhouse
+package partsize
 
 import (
 	"context"
@@ -8,22 +8,21 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ClickHouse/ch-go/compress"
 	"github.com/ClickHouse/ch-go/proto"
 
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/clickhouse/column"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/rows"
 )
 
-// sampleTable is the name under which a query reads the sample that goes with it.
-const sampleTable = "__sample"
-
 var measureSettings = []proto.Setting{
 	// The other parser gives up on a row that has invalid UTF-8 or a number beyond 64 bits.
 	{Key: "allow_simdjson", Value: "0"},
 	// A JSON column's size depends on all paths in its block.
-	{Key: "max_block_size", Value: unlimitedRows},
+	{Key: "max_block_size", Value: "1000000000"},
 	{Key: "max_threads", Value: "1"},
 	{Key: "max_query_size", Value: "16777216"},
 	{Key: "max_ast_elements", Value: "1000000"},
@@ -40,7 +39,7 @@ var measureSettings = []proto.Setting{
 //
 // A row that is not JSON counts as a row of defaults plus its own length. A row on which one of the
 // table's expressions fails gives a BadRow error.
-func (c *Client) Measure(ctx context.Context, table *schema.Schema, sample *rows.Frozen) (int, error) {
+func Measure(ctx context.Context, client *clickhouse.Client, table *schema.Schema, sample *rows.Frozen) (int, error) {
 	prepare := jsonSource
 	if sample.Target.Format == rows.Native {
 		prepare = nativeSource
@@ -49,44 +48,45 @@ func (c *Client) Measure(ctx context.Context, table *schema.Schema, sample *rows
 	if err != nil {
 		return 0, err
 	}
-	row, err := oneRow(c.query(ctx, &request{sql: sizeQuery(table, rows), settings: measureSettings, sample: &rows.data}))
+	size, err := client.QueryValue(ctx, clickhouse.Query{SQL: sizeQuery(table, rows), Settings: measureSettings, Sample: &rows.data})
 	if err != nil {
 		return 0, err
 	}
-	return strconv.Atoi(row[0])
+	return strconv.Atoi(size)
 }
 
-// A source is a sample, and the SQL that reads it.
-type source struct {
-	data externalTable
+// A sampleSource is a sample, and the SQL that reads it.
+type sampleSource struct {
+	data clickhouse.Sample
 	// query selects what the values need, and the bytes of each row that could not be read as __unread.
 	query string
 	// values has the expression for each column that the sample supplies.
 	values map[string]string
 }
 
-func nativeSource(table *schema.Schema, sample *rows.Frozen) (*source, error) {
-	s := &source{data: externalTable{body: sample.Body}, values: map[string]string{}}
+func nativeSource(table *schema.Schema, sample *rows.Frozen) (*sampleSource, error) {
+	s := &sampleSource{data: clickhouse.Sample{Body: sample.Body}, values: map[string]string{}}
 	var structure, selected []string
 	for i, name := range sample.Target.Columns {
 		live := table.Column(name)
 		if live == nil {
-			return nil, setupError("table %s has no column %q", table.Name, name)
+			return nil, clickhouse.SetupError("table %s has no column %q", table.Name, name)
 		}
 		s.values[name] = fmt.Sprint("__value", i)
 		structure = append(structure, sqltext.QuoteName(name)+" "+live.Type)
 		selected = append(selected, sqltext.QuoteName(name)+" AS "+s.values[name])
 	}
-	s.data.structure = strings.Join(structure, ", ")
-	s.query = "SELECT " + strings.Join(selected, ", ") + ", 0 AS __unread FROM " + sampleTable
+	s.data.Structure = strings.Join(structure, ", ")
+	s.query = "SELECT " + strings.Join(selected, ", ") + ", 0 AS __unread FROM " + clickhouse.SampleTable
 	return s, nil
 }
 
 // jsonSource sends the lines as one string and takes them apart in SQL. The native protocol cannot
 // carry a table as JSON, the function format() needs a grant, and both would fail on one bad row.
-func jsonSource(table *schema.Schema, sample *rows.Frozen) (*source, error) {
+func jsonSource(table *schema.Schema, sample *rows.Frozen) (*sampleSource, error) {
 	body, err := rows.EncodeInMemory(func(w *rows.Writer) error {
-		text, err := io.ReadAll(inflated(sample.Body))
+		text := make([]byte, sample.Body.RawBytes)
+		_, err := io.ReadFull(compress.NewReader(sample.Body.Open()), text)
 		var head, length proto.Buffer
 		proto.Block{Columns: 1, Rows: 1}.EncodeAware(&head, 0)
 		head.PutString("text")
@@ -98,7 +98,7 @@ func jsonSource(table *schema.Schema, sample *rows.Frozen) (*source, error) {
 		w.Append(text)
 		return err
 	})
-	s := &source{data: externalTable{structure: "text String", body: body}, values: map[string]string{}}
+	s := &sampleSource{data: clickhouse.Sample{Structure: "text String", Body: body}, values: map[string]string{}}
 
 	names := sample.Target.Columns
 	if len(names) == 0 {
@@ -115,7 +115,7 @@ func jsonSource(table *schema.Schema, sample *rows.Frozen) (*source, error) {
 		fields, field = objectFields(names)
 	}
 	s.query = "SELECT " + fields + ", if(empty(__values), length(line) - 2, 0) AS __unread" +
-		" FROM (SELECT arrayJoin(splitByChar('\\n', text)) AS line FROM " + sampleTable + ") WHERE match(line, '\\\\S')"
+		" FROM (SELECT arrayJoin(splitByChar('\\n', text)) AS line FROM " + clickhouse.SampleTable + ") WHERE match(line, '\\\\S')"
 	for _, name := range names {
 		if live := table.Column(name); live != nil {
 			s.values[name] = jsonValue(live, field(name))
@@ -128,7 +128,7 @@ func jsonSource(table *schema.Schema, sample *rows.Frozen) (*source, error) {
 func objectFields(names []string) (fields string, field func(name string) string) {
 	// Newer servers take a key in another case for the column, where that is unambiguous.
 	fold := "lower"
-	if folded := mapped(names, strings.ToLower); len(slices.Compact(slices.Sorted(slices.Values(folded)))) < len(names) {
+	if folded := sqltext.Each(names, strings.ToLower); len(slices.Compact(slices.Sorted(slices.Values(folded)))) < len(names) {
 		fold = "toString"
 	}
 	lookup := func(key string) string {
@@ -148,7 +148,7 @@ func jsonValue(live *schema.Column, text string) string {
 	t := column.Parse(live.Type)
 	value := "JSONExtract(" + text + ", " + sqltext.QuoteText(plainType(t, true)) + ")"
 	if strings.HasPrefix(t.Name, "AggregateFunction(") || strings.HasPrefix(t.Name, "QBit(") {
-		value = zeroOf(live.Type) // JSONExtract cannot read these
+		value = sqltext.ZeroOf(live.Type) // JSONExtract cannot read these
 	}
 	if live.DefaultExpression == "" {
 		return value
@@ -165,22 +165,22 @@ func cast(value string, t *column.Type) string {
 }
 
 // sizeQuery builds each column that the insert would, and adds up their sizes.
-func sizeQuery(table *schema.Schema, s *source) string {
+func sizeQuery(table *schema.Schema, s *sampleSource) string {
 	columns, counted := []string{"__unread"}, []string{"__unread"}
 	var corrections []string
 	count := func(value string, t *column.Type) {
 		counted = append(counted, "byteSize("+value+")")
-		corrections = append(corrections, mapped(dictionaries(t, value, 0), dictionaryCorrection)...)
+		corrections = append(corrections, sqltext.Each(dictionaries(t, value, 0), dictionaryCorrection)...)
 		// A column of FixedString keeps its width beside its values.
 		corrections = append(corrections, strings.Repeat(", 8", strings.Count(plainType(t, false), "FixedString(")))
 	}
 	// A column of fixed width need not be read unless an expression takes it.
 	inputs, _ := sqltext.Words(strings.Join(append(
-		mapped(table.Columns, func(c schema.Column) string { return c.DefaultExpression }),
-		mapped(table.Computed, func(e schema.Expression) string { return e.SQL })...), ", "))
+		sqltext.Each(table.Columns, func(c schema.Column) string { return c.DefaultExpression }),
+		sqltext.Each(table.Computed, func(e schema.Expression) string { return e.SQL })...), ", "))
 	for _, live := range table.Columns {
 		t, name := column.Parse(live.Type), sqltext.QuoteName(live.Name)
-		value := zeroOf(live.Type)
+		value := sqltext.ZeroOf(live.Type)
 		if !isFixedWidth(t) || slices.Contains(inputs, live.Name) {
 			value = cast(quoteMembers(s.valueOf(table, live), table.Columns), t)
 		}
@@ -196,7 +196,7 @@ func sizeQuery(table *schema.Schema, s *source) string {
 		strings.Join(corrections, "") + "])) FROM (SELECT " + strings.Join(columns, ", ") + " FROM (" + s.query + "))"
 }
 
-func (s *source) valueOf(table *schema.Schema, live schema.Column) string {
+func (s *sampleSource) valueOf(table *schema.Schema, live schema.Column) string {
 	if value, ok := s.values[live.Name]; ok {
 		return value
 	}
@@ -207,11 +207,11 @@ func (s *source) valueOf(table *schema.Schema, live schema.Column) string {
 	if nested, _, found := strings.Cut(live.Name, "."); found && strings.HasPrefix(live.Type, "Array(") {
 		for _, other := range table.Columns {
 			if _, ok := s.values[other.Name]; ok && strings.HasPrefix(other.Name, nested+".") && strings.HasPrefix(other.Type, "Array(") {
-				return "arrayResize(" + zeroOf(live.Type) + ", length(" + sqltext.QuoteName(other.Name) + "))"
+				return "arrayResize(" + sqltext.ZeroOf(live.Type) + ", length(" + sqltext.QuoteName(other.Name) + "))"
 			}
 		}
 	}
-	return zeroOf(live.Type)
+	return sqltext.ZeroOf(live.Type)
 }
 
 // dictionaryCorrection is a further term of the sum. It takes away the values that byteSize has
@@ -222,9 +222,9 @@ func dictionaryCorrection(d dictionary) string {
 	if base.Class == column.Nullable {
 		base, nulls = base.Elements[0], 1
 	}
-	distinct := "arrayDistinct(arrayPushBack(groupUniqArrayArray(" + values + "), " + zeroOf(base.Name) + "))"
+	distinct := "arrayDistinct(arrayPushBack(groupUniqArrayArray(" + values + "), " + sqltext.ZeroOf(base.Name) + "))"
 	return fmt.Sprintf(", toInt64(sum(length(%[1]s)) * multiIf(length(%[2]s) + %[3]d < 256, 1, length(%[2]s) + %[3]d < 65536, 2, 4)"+
-		" + byteSize(%[2]s) - 8 + %[3]d * byteSize(%[4]s) - sum(byteSize(%[1]s) - 8))", values, distinct, nulls, zeroOf(base.Name))
+		" + byteSize(%[2]s) - 8 + %[3]d * byteSize(%[4]s) - sum(byteSize(%[1]s) - 8))", values, distinct, nulls, sqltext.ZeroOf(base.Name))
 }
 
 // quoteMembers quotes the dotted names of columns in an expression, as only then do they find an alias.

@@ -1,10 +1,11 @@
-package clickhouse
+package partsize
 
 import (
 	"fmt"
 	"strings"
 
 	"outrigger/sidecar/internal/clickhouse/column"
+	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
 func isFixedWidth(t *column.Type) bool {
@@ -23,7 +24,7 @@ func plainType(t *column.Type, forJSON bool) string {
 	if t.Elements == nil {
 		return t.Name
 	}
-	elements := mapped(t.Elements, func(e *column.Type) string { return strings.TrimSpace(e.Label + " " + plainType(e, forJSON)) })
+	elements := sqltext.Each(t.Elements, func(e *column.Type) string { return strings.TrimSpace(e.Label + " " + plainType(e, forJSON)) })
 	if t.Class == column.LowCardinality {
 		return elements[0]
 	}

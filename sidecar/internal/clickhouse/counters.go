@@ -9,8 +9,8 @@ import (
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
-// A Witness is what a server can say about the time since an attempt whose outcome is unknown.
-type Witness struct {
+// Counters are what a server can say about the time since an attempt whose outcome is unknown.
+type Counters struct {
 	// Uptime is in whole seconds. With a cluster it is the least of all its servers.
 	Uptime time.Duration
 	// PartsWritten counts the parts that inserts into any table have committed since the start, on
@@ -21,20 +21,20 @@ type Witness struct {
 	Complete bool
 }
 
-// Witness asks the server at an address and, unless cluster is empty, all replicas of that cluster.
-func (c *Client) Witness(ctx context.Context, address, cluster string) (Witness, error) {
+// Counters asks the server at an address and, unless cluster is empty, all replicas of that cluster.
+func (c *Client) Counters(ctx context.Context, address, cluster string) (Counters, error) {
 	const uptime = "SELECT toString(uptime()) FROM "
 	uptimes, err := c.queryAt(ctx, address, &request{sql: uptime + "system.one", noDatabase: true})
 	if err != nil {
-		return Witness{}, err
+		return Counters{}, err
 	}
-	result := Witness{PartsWritten: -1, Complete: true}
+	result := Counters{PartsWritten: -1, Complete: true}
 	events := "system.events"
 	if cluster != "" {
 		everywhere := "clusterAllReplicas(" + sqltext.QuoteText(cluster) + ", "
 		others, err := c.queryIfAllowed(ctx, address, uptime+everywhere+"system.one) SETTINGS skip_unavailable_shards = 0")
 		if isCut(ctx, err) {
-			return Witness{}, err
+			return Counters{}, err
 		}
 		uptimes, events, result.Complete = append(uptimes, others...), everywhere+events+")", err == nil
 	}
@@ -45,12 +45,12 @@ func (c *Client) Witness(ctx context.Context, address, cluster string) (Witness,
 		}
 	}
 	if result.Complete {
-		row, err := oneRow(c.queryIfAllowed(ctx, address, "SELECT toString(sum(value)) FROM "+events+
+		parts, err := oneValue(c.queryIfAllowed(ctx, address, "SELECT toString(sum(value)) FROM "+events+
 			" WHERE event IN ('InsertedCompactParts', 'InsertedWideParts') SETTINGS skip_unavailable_shards = 0"))
 		if isCut(ctx, err) {
-			return Witness{}, err
+			return Counters{}, err
 		} else if err == nil {
-			result.PartsWritten, _ = strconv.ParseInt(row[0], 10, 64)
+			result.PartsWritten, _ = strconv.ParseInt(parts, 10, 64)
 		}
 	}
 	return result, nil

@@ -1,16 +1,19 @@
-package clickhouse
+package partsize
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
+	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/testkit/chclient"
 	"outrigger/sidecar/internal/testkit/chtest"
+	"outrigger/sidecar/internal/testkit/frozen"
 )
 
 func TestMeasureEqualsTheSizeInThePartLog(t *testing.T) {
-	server := chtest.Start(t, chtest.Options{Users: []chtest.User{writer}})
+	server := chtest.Start(t, chtest.Options{Users: []chtest.User{chtest.Writer}})
 	tables := 0
 	check := func(columns, order string, batch *rows.Frozen) {
 		t.Helper()
@@ -18,27 +21,31 @@ func TestMeasureEqualsTheSizeInThePartLog(t *testing.T) {
 		name := fmt.Sprint("t", tables)
 		server.Exec("CREATE TABLE " + name + " (" + columns + ") ENGINE MergeTree ORDER BY " + order)
 		batch.Target.Table = name
-		mustInsert(t, open(t, server.TCPURL()), batch)
+		if _, err := chclient.Open(t, server.TCPURL()).Insert(t.Context(), server.TCPAddr(), batch); err != nil {
+			t.Fatal(err)
+		}
 		want := server.Parts(name)[0].BlockBytes
-		for protocol, w := range ways(server.DB) {
-			client := open(t, writer.As(w.url))
-			schema, err := client.Describe(t.Context(), name)
+		for protocol, url := range server.URLs() {
+			client := chclient.Open(t, chtest.Writer.As(url))
+			schema, err := catalog.New(client).Describe(t.Context(), name)
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got, err := client.Measure(t.Context(), schema, batch); got != want || err != nil {
+			if got, err := Measure(t.Context(), client, schema, batch); got != want || err != nil {
 				t.Errorf("%s over %s: measured %d, want %d; %v", columns, protocol, got, want, err)
 			}
 		}
-		equal(t, "rows", server.Count(name), batch.Rows)
+		if got := server.Count(name); got != batch.Rows {
+			t.Errorf("%s has %d rows, want %d", name, got, batch.Rows)
+		}
 	}
 	// In a row, # stands for its number, and ~ for one of 7 values.
 	patterned := func(count int, patterns ...string) []string {
-		return lines(count, func(i int) string {
+		return frozen.Lines(count, func(i int) string {
 			return strings.NewReplacer("#", fmt.Sprint(i), "~", fmt.Sprint(i%7)).Replace(patterns[i%len(patterns)])
 		})
 	}
-	objects := func(patterns ...string) *rows.Frozen { return jsonBatch("", patterned(300, patterns...)...) }
+	objects := func(patterns ...string) *rows.Frozen { return frozen.JSON("", patterned(300, patterns...)...) }
 
 	check("a UInt8, b Int128, c UUID, d DateTime64(3), e FixedString(5), f Decimal(20, 2), g Enum8('x, y)' = 1), h IPv6, i Bool, j Date", "tuple()",
 		objects(`{"a":~,"b":170141183460469231731687303715884105727,"d":"2024-01-01T00:00:00.123Z","e":"ab","g":"x, y)"}`, `{}`))
@@ -51,7 +58,7 @@ func TestMeasureEqualsTheSizeInThePartLog(t *testing.T) {
 	check("m Map(LowCardinality(String), LowCardinality(String)), a Array(Array(LowCardinality(Nullable(String)))), t Array(Tuple(k LowCardinality(String), v UInt8))", "tuple()",
 		objects(`{"m":{"a~":"#","b":""},"a":[["x~",null],[]],"t":[{"k":"k~","v":1}]}`))
 	for _, distinct := range []int{254, 256} {
-		check("s LowCardinality(String)", "tuple()", jsonBatch("", patterned(distinct, `{"s":"#"}`)...))
+		check("s LowCardinality(String)", "tuple()", frozen.JSON("", patterned(distinct, `{"s":"#"}`)...))
 	}
 	check("big String MATERIALIZED repeat(d, 40), d String DEFAULT concat(s, e), s String, e String EPHEMERAL 'ee', al String ALIAS big, "+
 		"n Nullable(String) DEFAULT 'none', c LowCardinality(String) MATERIALIZED 'constant', at DateTime DEFAULT now()", "tuple()",
@@ -67,18 +74,22 @@ func TestMeasureEqualsTheSizeInThePartLog(t *testing.T) {
 	check("v Variant(String, UInt64, Array(UInt8)), d Dynamic, s SimpleAggregateFunction(max, String)", "tuple()",
 		objects(`{"v":"s#","d":"s#","s":"#"}`, `{"v":#,"d":#}`, `{}`))
 	check("s String, e String EPHEMERAL, d String DEFAULT repeat(e, 3), n Nested(a UInt8, b String), omitted Array(String)", "tuple()",
-		compactBatch("", []string{"e", "n.a", "s"}, patterned(300, `["e#",[1,2,~],"s"]`)...))
-	check("n UInt64, s LowCardinality(String), m String MATERIALIZED repeat(s, 9), o Map(String, String)", "(lower(s), n % 3)", numberBatches(300)[0])
+		frozen.Compact("", []string{"e", "n.a", "s"}, patterned(300, `["e#",[1,2,~],"s"]`)...))
+	check("n UInt64, s LowCardinality(String), m String MATERIALIZED repeat(s, 9), o Map(String, String)", "(lower(s), n % 3)", frozen.Numbers(300)[0])
 }
 
 func TestMeasureCountsBadRowsWithoutFailing(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable)
-		client := open(t, w.url)
-		schema, err := client.Describe(t.Context(), "numbers")
-		equal(t, "error", err, nil)
-		size, err := client.Measure(t.Context(), schema, jsonBatch("numbers", `{"n":"x","s":"abc","typo":1}`, `{"s":"cut`, ``))
-		equal(t, "error", err, nil)
-		equal(t, "size", size, 2*16+len("abc")+len(`{"s":"cut`)-len("{}"))
-	})
+	db := chtest.Shared(t)
+	db.Exec(frozen.NumbersTable)
+	for protocol, url := range db.URLs() {
+		client := chclient.Open(t, url)
+		schema, err := catalog.New(client).Describe(t.Context(), "numbers")
+		if err != nil {
+			t.Fatal(err)
+		}
+		size, err := Measure(t.Context(), client, schema, frozen.JSON("numbers", `{"n":"x","s":"abc","typo":1}`, `{"s":"cut`, ``))
+		if want := 2*16 + len("abc") + len(`{"s":"cut`) - len("{}"); size != want || err != nil {
+			t.Errorf("over %s: measured %d, want %d; %v", protocol, size, want, err)
+		}
+	}
 }

@@ -1,4 +1,5 @@
-package clickhouse
+// Package catalog reads what a server has: its tables, and the shards and views behind them.
+package catalog
 
 import (
 	"context"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/ClickHouse/ch-go/proto"
 
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
@@ -21,6 +23,14 @@ const (
 	plainWindowSetting      = "non_replicated_deduplication_window"
 	replicatedWindowSetting = "replicated_deduplication_window"
 )
+
+// A Catalog reads the tables of one destination. Its methods may be called concurrently.
+type Catalog struct {
+	client *clickhouse.Client
+}
+
+// New returns a Catalog that asks through the client.
+func New(client *clickhouse.Client) *Catalog { return &Catalog{client: client} }
 
 // A Store is a table in which the rows of an insert end up, by way of views or shards or directly.
 type Store struct {
@@ -38,7 +48,7 @@ type Store struct {
 }
 
 // Describe returns a table's schema. It needs no grant beyond INSERT.
-func (c *Client) Describe(ctx context.Context, name string) (*schema.Schema, error) {
+func (c *Catalog) Describe(ctx context.Context, name string) (*schema.Schema, error) {
 	inspection, err := c.Inspect(ctx, name)
 	return inspection.Schema, err
 }
@@ -50,12 +60,10 @@ type Inspection struct {
 	Stores []Store
 	// ViewGrants, such as "SELECT(a) ON db.t", are what the views that run with the inserter's rights need.
 	ViewGrants []string
-	// perPart has the expressions that are computed for each part of an insert in turn.
-	perPart string
 }
 
 // Inspect is Describe with its reasons.
-func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
+func (c *Catalog) Inspect(ctx context.Context, name string) (Inspection, error) {
 	root, err := c.define(ctx, sqltext.ParseTableName(name))
 	if err != nil {
 		return Inspection{}, err
@@ -67,7 +75,7 @@ func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 	if err != nil {
 		return Inspection{}, err
 	}
-	w := walk{client: c, server: server, seen: map[sqltext.TableName]bool{root.name: true}}
+	w := walk{catalog: c, server: server, seen: map[sqltext.TableName]bool{root.name: true}}
 	w.Schema = &schema.Schema{
 		Name: name, Columns: root.columns, TimeZone: root.timeZone, Replicated: true, DedupWindow: math.MaxInt32,
 		WideBytes: server[wideBytesSetting], WideRows: server[wideRowsSetting],
@@ -82,9 +90,9 @@ func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 // A walk follows the rows of an insert through shards and views, and fills in a schema.
 type walk struct {
 	Inspection
-	client *Client
-	server map[string]int
-	seen   map[sqltext.TableName]bool
+	catalog *Catalog
+	server  map[string]int
+	seen    map[sqltext.TableName]bool
 }
 
 // A route is how rows came to a table. They come directly unless a view's SELECT has made them.
@@ -99,7 +107,7 @@ func (w *walk) follow(ctx context.Context, name sqltext.TableName, by route) err
 		return nil
 	}
 	w.seen[name] = true
-	d, err := w.client.define(ctx, name)
+	d, err := w.catalog.define(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -164,13 +172,12 @@ func (w *walk) addStore(d *definition, by route) {
 func (w *walk) describeParts(ctx context.Context, d *definition) (err error) {
 	w.Schema.PartitionKey, w.Schema.TTL = d.partitionKey, d.deletionRule()
 	w.Schema.WideBytes, w.Schema.WideRows = d.setting(wideBytesSetting, w.server), d.setting(wideRowsSetting, w.server)
-	w.perPart = d.perPart()
-	w.Schema.Computed, err = w.client.typed(ctx, d.computed(), d.columns)
+	w.Schema.Computed, err = w.catalog.typed(ctx, d.computed(), d.columns)
 	return err
 }
 
 // define reads a table's definition in one query. It returns nil if the server shows no such table.
-func (c *Client) define(ctx context.Context, name sqltext.TableName) (*definition, error) {
+func (c *Catalog) define(ctx context.Context, name sqltext.TableName) (*definition, error) {
 	database := "currentDatabase()"
 	if name.Database != "" {
 		database = sqltext.QuoteText(name.Database)
@@ -180,7 +187,7 @@ func (c *Client) define(ctx context.Context, name sqltext.TableName) (*definitio
 FROM system.tables WHERE database = %[1]s AND name = %[2]s
 UNION ALL SELECT toString(position), name, type, default_kind, default_expression, '', '', '', '', ''
 FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, sqltext.QuoteText(name.Table))
-	rows, err := c.query(ctx, &request{sql: sql, settings: plainAnswers})
+	rows, err := c.client.Query(ctx, clickhouse.Query{SQL: sql, Settings: plainAnswers})
 	if err != nil {
 		return nil, err
 	}
@@ -217,36 +224,34 @@ var plainAnswers = []proto.Setting{
 }
 
 // whyHidden has the server say whether the table, its database or a grant is missing.
-func (c *Client) whyHidden(ctx context.Context, name string) error {
+func (c *Catalog) whyHidden(ctx context.Context, name string) error {
 	if name != "" {
-		if _, err := c.query(ctx, &request{sql: "DESCRIBE TABLE " + sqltext.ParseTableName(name).String()}); err != nil {
+		if _, err := c.client.Query(ctx, clickhouse.Query{SQL: "DESCRIBE TABLE " + sqltext.ParseTableName(name).String()}); err != nil {
 			return err
 		}
 	}
-	missing := setupError("the table %q does not exist", name)
-	missing.Code = codeUnknownTable
+	missing := clickhouse.SetupError("the table %q does not exist", name)
+	missing.Code = int(proto.ErrUnknownTable)
 	return missing
 }
 
 // serverSettings returns the values that hold for a table which does not set its own.
-func (c *Client) serverSettings(ctx context.Context) (map[string]int, error) {
+func (c *Catalog) serverSettings(ctx context.Context) (map[string]int, error) {
 	// The defaults of servers too old to tell a user without grants.
 	values := map[string]int{wideBytesSetting: 10 << 20, replicatedWindowSetting: 100}
-	names := mapped([]string{wideBytesSetting, wideRowsSetting, plainWindowSetting, replicatedWindowSetting}, sqltext.QuoteText)
-	rows, err := c.answers.recall("server settings", func() ([][]string, error) {
-		rows, err := c.query(ctx, &request{sql: strings.Join(mapped(names, func(name string) string {
-			return "SELECT " + name + ", toString(getMergeTreeSetting(" + name + "))"
-		}), " UNION ALL ")})
-		if isRefusal(err) {
-			rows, err = c.query(ctx, &request{
-				sql: "SELECT name, value FROM system.merge_tree_settings WHERE name IN (" + strings.Join(names, ",") + ")",
-			})
-		}
-		if isRefusal(err) {
-			return nil, nil
-		}
-		return rows, err
+	names := sqltext.Each([]string{wideBytesSetting, wideRowsSetting, plainWindowSetting, replicatedWindowSetting}, sqltext.QuoteText)
+	selects := sqltext.Each(names, func(name string) string {
+		return "SELECT " + name + ", toString(getMergeTreeSetting(" + name + "))"
 	})
+	rows, err := c.client.QueryCached(ctx, clickhouse.Query{SQL: strings.Join(selects, " UNION ALL ")})
+	if clickhouse.IsRefusal(err) {
+		rows, err = c.client.QueryCached(ctx, clickhouse.Query{
+			SQL: "SELECT name, value FROM system.merge_tree_settings WHERE name IN (" + strings.Join(names, ",") + ")",
+		})
+	}
+	if clickhouse.IsRefusal(err) {
+		return values, nil
+	}
 	for _, row := range rows {
 		values[row[0]] = parseSize(row[1])
 	}
@@ -254,7 +259,7 @@ func (c *Client) serverSettings(ctx context.Context) (map[string]int, error) {
 }
 
 // typed asks for the types of expressions, over made-up columns because the table may not be read.
-func (c *Client) typed(ctx context.Context, expressions []string, columns []schema.Column) ([]schema.Expression, error) {
+func (c *Catalog) typed(ctx context.Context, expressions []string, columns []schema.Column) ([]schema.Expression, error) {
 	if len(expressions) == 0 {
 		return nil, nil
 	}
@@ -262,17 +267,14 @@ func (c *Client) typed(ctx context.Context, expressions []string, columns []sche
 	used, _ := sqltext.Words(strings.Join(expressions, ", "))
 	for _, column := range columns {
 		if slices.Contains(used, column.Name) {
-			inputs = append(inputs, "materialize("+zeroOf(column.Type)+") AS "+sqltext.QuoteName(column.Name))
+			inputs = append(inputs, "materialize("+sqltext.ZeroOf(column.Type)+") AS "+sqltext.QuoteName(column.Name))
 		}
 	}
 	sql := "DESCRIBE (SELECT " + strings.Join(expressions, ", ") + " FROM (SELECT " + strings.Join(inputs, ", ") + "))"
-	rows, err := c.answers.recall(sql, func() ([][]string, error) {
-		rows, err := c.query(ctx, &request{sql: sql, settings: plainAnswers})
-		if isRefusal(err) {
-			return nil, nil
-		}
-		return rows, err
-	})
+	rows, err := c.client.QueryCached(ctx, clickhouse.Query{SQL: sql, Settings: plainAnswers})
+	if err != nil && !clickhouse.IsRefusal(err) {
+		return nil, err
+	}
 	result := make([]schema.Expression, len(expressions))
 	for i, expression := range expressions {
 		// An expression that this user may not analyse must not stop its inserts. Its size is then
@@ -282,9 +284,5 @@ func (c *Client) typed(ctx context.Context, expressions []string, columns []sche
 			result[i].Type = rows[i][1]
 		}
 	}
-	return result, err
-}
-
-func zeroOf(columnType string) string {
-	return "defaultValueOfTypeName(" + sqltext.QuoteText(columnType) + ")"
+	return result, nil
 }

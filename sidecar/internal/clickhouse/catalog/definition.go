@@ -1,4 +1,4 @@
-package clickhouse
+package catalog
 
 import (
 	"math"
@@ -153,19 +153,6 @@ func (d *definition) computed() []string {
 		}
 	}
 	return expressions
-}
-
-// perPart returns the sort, index, TTL and projection expressions in one text.
-func (d *definition) perPart() string {
-	ttl, _, _ := sqltext.Cut(d.clause("TTL"), " SETTINGS ")
-	expressions := append(d.computed(), ttl)
-	for _, element := range sqltext.FirstList(d.create) {
-		if _, ttl, _ = sqltext.Cut(element, " TTL "); strings.HasPrefix(element, "PROJECTION ") {
-			expressions = append(expressions, element)
-		}
-		expressions = append(expressions, ttl)
-	}
-	return strings.TrimSpace(strings.Join(expressions, " "))
 }
 
 func tupleMembers(sql string) []string {

@@ -1,18 +1,23 @@
-package clickhouse
+package catalog
 
 import (
 	"math"
 	"reflect"
+	"strings"
 	"testing"
 
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/clickhouse/schema"
+	"outrigger/sidecar/internal/clickhouse/sqltext"
+	"outrigger/sidecar/internal/testkit/chclient"
 	"outrigger/sidecar/internal/testkit/chtest"
+	"outrigger/sidecar/internal/testkit/frozen"
 )
 
 func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
 	port := chtest.FreePort(t)
 	server := chtest.Start(t, chtest.Options{
-		Users: []chtest.User{writer}, TimeZone: "Asia/Kolkata", TCPPort: port, Clusters: map[string][]int{"one": {port}},
+		Users: []chtest.User{chtest.Writer}, TimeZone: "Asia/Kolkata", TCPPort: port, Clusters: map[string][]int{"one": {port}},
 		MergeTree: map[string]string{wideBytesSetting: "2000000", plainWindowSetting: "50"},
 	})
 	server.Exec(`CREATE TABLE rich (ts DateTime, TTL LowCardinality(String), m Map(LowCardinality(String), String), n Nested(a UInt8),
@@ -57,8 +62,8 @@ func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
 	spread.Cluster = "one"
 	n := []schema.Column{{Name: "n", Type: "UInt8"}}
 	at := schema.Column{Name: "at", Type: "DateTime", DefaultKind: "DEFAULT", DefaultExpression: "now()"}
-	for protocol, w := range ways(server.DB) {
-		client := open(t, writer.As(w.url))
+	for protocol, url := range server.URLs() {
+		client := chclient.Open(t, chtest.Writer.As(url))
 		for name, want := range map[string]schema.Schema{
 			"rich": rich, "spread": spread,
 			"otel.plain": {Columns: n, DedupWindow: 50},
@@ -74,29 +79,57 @@ func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
 			if want.WideBytes == 0 {
 				want.WideBytes = 2_000_000
 			}
-			if got, err := client.Describe(t.Context(), name); err != nil || !reflect.DeepEqual(*got, want) {
+			if got, err := New(client).Describe(t.Context(), name); err != nil || !reflect.DeepEqual(*got, want) {
 				t.Errorf("%s: %v\ngot  %+v\nwant %+v", protocol, err, got, want)
 			}
 		}
-		_, err := client.Describe(t.Context(), "other.hidden")
-		wantError(t, err, Error{Class: Setup, Code: 497, Message: "other.hidden"})
-		_, err = insert(t, client, jsonBatch("funnel", "{}"))
-		wantError(t, err, Error{Class: ViewFailed, Cause: Setup, Code: 497, MaybeWritten: true, Message: "grant SELECT(n) ON otel.funnel"})
+		_, err := New(client).Describe(t.Context(), "other.hidden")
+		if !clickhouse.IsDenied(err) || !strings.Contains(err.Error(), "other.hidden") {
+			t.Errorf("%s: a hidden table gives %v", protocol, err)
+		}
 	}
 }
 
 func TestDescribeFollowsAnAlter(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, w way) {
-		w.Exec(numbersTable)
-		client := open(t, w.url)
-		before, err := client.Describe(t.Context(), "numbers")
+	db := chtest.Shared(t)
+	for _, url := range db.URLs() {
+		db.Exec("DROP TABLE IF EXISTS numbers", frozen.NumbersTable)
+		catalog := New(chclient.Open(t, url))
+		before, err := catalog.Describe(t.Context(), "numbers")
 		equal(t, "error", err, nil)
-		w.Exec("ALTER TABLE numbers MODIFY SETTING min_bytes_for_wide_part = '2M'", "ALTER TABLE numbers DROP COLUMN s")
-		after, err := client.Describe(t.Context(), "numbers")
+		db.Exec("ALTER TABLE numbers MODIFY SETTING min_bytes_for_wide_part = '2M'", "ALTER TABLE numbers DROP COLUMN s")
+		after, err := catalog.Describe(t.Context(), "numbers")
 		equal(t, "error", err, nil)
 		equal(t, "limits", [2]int{before.WideBytes, after.WideBytes}, [2]int{10 << 20, 2_000_000})
 		equal(t, "columns", len(after.Columns), 1)
-	})
+	}
+}
+
+func TestDescribeSaysWhatIsMissing(t *testing.T) {
+	db := chtest.Shared(t)
+	for _, url := range db.URLs() {
+		catalog := New(chclient.Open(t, url))
+		_, err := catalog.Describe(t.Context(), "absent.numbers")
+		equal(t, "missing database and table", clickhouse.IsMissingDatabase(err) && clickhouse.IsMissingTable(err), true)
+		_, err = catalog.Describe(t.Context(), "numbers")
+		equal(t, "missing table alone", !clickhouse.IsMissingDatabase(err) && clickhouse.IsMissingTable(err), true)
+	}
+}
+
+func TestDescribeKeepsNamesAsText(t *testing.T) {
+	const column = "a`b\\ é') FORMAT x"
+	db := chtest.Shared(t)
+	for typed, name := range map[string]string{
+		"FUNCTION": "FUNCTION", "it's `odd\\": "it's `odd\\", "`a.b`": "a.b", db.Name + ".c.d": "c.d", `"` + db.Name + `"."e f"`: "e f",
+	} {
+		db.Exec("CREATE TABLE " + sqltext.QuoteName(name) + " (" + sqltext.QuoteName(column) + " String) ENGINE MergeTree ORDER BY ()")
+		for _, url := range db.URLs() {
+			schema, err := New(chclient.Open(t, url)).Describe(t.Context(), typed)
+			if err != nil || schema.Columns[0].Name != column {
+				t.Errorf("Describe(%q) = %+v, %v", typed, schema, err)
+			}
+		}
+	}
 }
 
 // The embedded server cannot replicate or move parts, so these definitions are given as text.
@@ -110,4 +143,11 @@ func TestDefinitionsOfOtherServers(t *testing.T) {
 	equal(t, "replicated", w.Schema.Replicated, true)
 	equal(t, "TTL", d.deletionRule(), "t + toIntervalDay(3) WHERE a IN (1, 2)")
 	equal(t, "limit", d.setting(wideBytesSetting, nil), 1<<48)
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %v, want %v", what, got, want)
+	}
 }
