@@ -3,9 +3,12 @@ package inflate
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
+
+	"outrigger/sidecar/internal/memory"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
@@ -17,6 +20,8 @@ var GzipMagic = []byte{0x1F, 0x8B}
 
 // maxDeflateRatio is what matches of 258 bytes, at 2 bits each, come to.
 const maxDeflateRatio = 1032
+
+const zlibHeaderBytes = 2
 
 // An inflater keeps the library's readers, whose windows and tables are costly to make.
 type inflater struct {
@@ -48,25 +53,44 @@ func checkRest(rest []byte) error {
 }
 
 func (o *output) gunzip(body []byte) error {
+	if !o.counted {
+		if err := o.expectGzip(body); err != nil {
+			return err
+		}
+	}
+	return eachGzipMember(body, o.readAll)
+}
+
+// expectGzip makes room by the trailer. That has the size, unless the body is cut short, is padded
+// or has several members, so it is no ground for a refusal.
+func (o *output) expectGzip(body []byte) error {
+	const sizeBytes = 4
+	if len(body) < sizeBytes {
+		return io.ErrUnexpectedEOF
+	}
+	stated := int(binary.LittleEndian.Uint32(body[len(body)-sizeBytes:]))
+	if stated > min(o.maxBytes, maxDeflateRatio*len(body)) {
+		return errUnknownSize
+	}
+	err := o.reserve(stated)
+	if errors.Is(err, memory.ErrNoRoom) && stated > o.maxGuessBytes {
+		return errUnknownSize // too much to wait for on the trailer's word
+	}
+	return err
+}
+
+func eachGzipMember(body []byte, read func(member io.Reader) error) error {
 	in := newInflater(body)
 	defer in.release()
-	for rest := body; ; {
+	for {
 		if err := in.gzip.Reset(&in.source); err != nil {
 			return err
 		}
 		in.gzip.Multistream(false)
-		guess := 0
-		if o.data == nil {
-			// The trailer has the size, unless the body is cut short or has several members.
-			guess = int(binary.LittleEndian.Uint32(body[len(body)-4:]))
-			if guess > min(o.maxBytes, maxDeflateRatio*len(body)) {
-				guess = usualRatio * len(body)
-			}
-		}
-		if err := o.readAll(&in.gzip, guess); err != nil {
+		if err := read(&in.gzip); err != nil {
 			return err
 		}
-		if rest = rest[len(rest)-in.source.Len():]; !bytes.HasPrefix(rest, GzipMagic) {
+		if rest := body[len(body)-in.source.Len():]; !bytes.HasPrefix(rest, GzipMagic) {
 			return checkRest(rest)
 		}
 	}
@@ -74,7 +98,7 @@ func (o *output) gunzip(body []byte) error {
 
 func isZlib(body []byte) bool {
 	const deflateMethod, methodAndLargeWindow = 0x08, 0x8F
-	return len(body) >= 2 && body[0]&methodAndLargeWindow == deflateMethod && binary.BigEndian.Uint16(body)%31 == 0
+	return len(body) >= zlibHeaderBytes && body[0]&methodAndLargeWindow == deflateMethod && binary.BigEndian.Uint16(body)%31 == 0
 }
 
 // undeflate takes zlib, which HTTP means by deflate, and the raw stream that some senders mean.
@@ -85,10 +109,29 @@ func (o *output) undeflate(body []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := o.readAll(reader, usualRatio*len(body)); err != nil {
+	if !o.counted {
+		if err := o.guess(usualRatio * len(body)); err != nil {
+			return err
+		}
+	}
+	if err := o.readAll(reader); err != nil {
 		return err
 	}
 	return checkRest(body[len(body)-in.source.Len():])
+}
+
+// undeflate leaves zlib's checksum, which takes longer than the count, to the pass that keeps the output.
+func (c *counter) undeflate(body []byte) error {
+	if isZlib(body) {
+		body = body[zlibHeaderBytes:]
+	}
+	in := newInflater(body)
+	defer in.release()
+	reader, err := in.deflateReader(false)
+	if err != nil {
+		return err
+	}
+	return c.readAll(reader)
 }
 
 func (in *inflater) deflateReader(wrapped bool) (reader io.Reader, err error) {

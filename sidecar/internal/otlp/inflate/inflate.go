@@ -34,6 +34,7 @@ func Body(body []byte, contentEncoding string, account *memory.Account, maxBytes
 	if len(body) > maxBytes {
 		return nil, tooLarge(maxBytes)
 	}
+	sentBytes := len(body)
 	for layers := 0; ; {
 		label := plain
 		if last := len(labels) - 1; last >= 0 {
@@ -49,8 +50,9 @@ func Body(body []byte, contentEncoding string, account *memory.Account, maxBytes
 		if layers == maxLayers {
 			return nil, tooManyLayers()
 		}
-		out := output{account: account, maxBytes: maxBytes}
-		switch err := out.inflate(format, body); {
+		out := newOutput(account, sentBytes, maxBytes)
+		err := out.inflate(format, body)
+		switch {
 		case err == nil:
 			if layers > 0 {
 				account.Free(body)
@@ -63,7 +65,7 @@ func Body(body []byte, contentEncoding string, account *memory.Account, maxBytes
 			return nil, err
 		case looksPlain(body):
 			// Raw deflate and snappy blocks have no magic number, so only trying them shows this.
-			account.Free(out.data)
+			out.discard()
 		default:
 			return nil, protocol.Errorf(protocol.BadPayload, "the body is not valid %s: %v", format, err)
 		}
@@ -128,17 +130,4 @@ func tooLarge(maxBytes int) error {
 
 func tooManyLayers() error {
 	return protocol.Errorf(protocol.BadPayload, "the body is compressed more than %d times over", maxLayers)
-}
-
-func (o *output) inflate(format encoding, body []byte) error {
-	switch format {
-	case encodingGzip:
-		return o.gunzip(body)
-	case encodingDeflate:
-		return o.undeflate(body)
-	case encodingZstd:
-		return o.unzstd(body)
-	default:
-		return o.unsnappy(body)
-	}
 }

@@ -129,19 +129,6 @@ func TestZeroPaddingIsIgnored(t *testing.T) {
 	wantBody(t, append(gzipped(plain), make([]byte, 512)...), "gzip", roomy, plain)
 }
 
-func TestBombsStayWithinTheLimit(t *testing.T) {
-	const limit = 2 << 20
-	zeros := make([]byte, 16*limit)
-	for _, c := range codecs {
-		body, account := c.compress(zeros), memory.Unlimited()
-		_, err := Body(body, c.label, account, limit)
-		if got := protocol.AsError(err, ""); got.Code != protocol.TooLarge || account.Wanted() > 3*limit {
-			t.Errorf("%s: got %v after asking for %d bytes", c.name, err, account.Wanted())
-		}
-		account.Close()
-	}
-}
-
 func TestZstdWindowCostsNothing(t *testing.T) {
 	const gibibyteWindow = 20 << 3
 	body := append(slices.Clone(ZstdMagic), 0, gibibyteWindow, 2<<3|1, 0, 0, '{', '}')

@@ -2,6 +2,7 @@ package inflate
 
 import (
 	"bytes"
+	"encoding/binary"
 	"io"
 	"sync"
 
@@ -18,11 +19,7 @@ var snappyReaders = sync.Pool{New: func() any { return snappy.NewReader(nil) }}
 
 func (o *output) unsnappy(body []byte) error {
 	if bytes.HasPrefix(body, SnappyMagic) {
-		reader := snappyReaders.Get().(*snappy.Reader)
-		defer snappyReaders.Put(reader)
-		defer reader.Reset(nil)
-		reader.Reset(bytes.NewReader(body))
-		return o.readAll(reader, usualRatio/2*len(body))
+		return o.unsnappyFramed(body)
 	}
 	size, err := snappy.DecodedLen(body)
 	if err != nil {
@@ -37,4 +34,51 @@ func (o *output) unsnappy(body []byte) error {
 	o.data = o.data[:size]
 	_, err = snappy.Decode(o.data, body)
 	return err
+}
+
+func (o *output) unsnappyFramed(body []byte) error {
+	size, err := framedSnappySize(body)
+	if err != nil {
+		return err
+	}
+	if err := o.reserve(size); err != nil {
+		return err
+	}
+	reader := snappyReaders.Get().(*snappy.Reader)
+	defer snappyReaders.Put(reader)
+	defer reader.Reset(nil)
+	reader.Reset(bytes.NewReader(body))
+	return o.readAll(reader)
+}
+
+// framedSnappySize adds up the sizes that the chunks state, to which the reader then holds them.
+func framedSnappySize(body []byte) (size int, err error) {
+	const (
+		headerBytes, checksumBytes = 4, 4
+		compressed, stored         = 0, 1
+		maxChunkBytes              = 64 << 10
+	)
+	for len(body) > 0 {
+		if len(body) < headerBytes {
+			return 0, io.ErrUnexpectedEOF
+		}
+		kind := body[0]
+		end := headerBytes + int(binary.LittleEndian.Uint32(body)>>8)
+		if end > len(body) {
+			return 0, io.ErrUnexpectedEOF
+		}
+		content := body[min(headerBytes+checksumBytes, end):end]
+		body = body[end:]
+		switch kind {
+		case stored:
+			size += len(content)
+		case compressed:
+			n, err := snappy.DecodedLen(content)
+			if err != nil || n > maxChunkBytes {
+				return 0, snappy.ErrCorrupt
+			}
+			size += n
+		}
+	}
+	return size, nil
 }

@@ -1,9 +1,12 @@
 package inflate
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"sync"
+
+	"outrigger/sidecar/internal/memory"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -13,6 +16,9 @@ var ZstdMagic = []byte{0x28, 0xB5, 0x2F, 0xFD}
 
 // zstdScratchBytes is about what a decoder holds for one block's literals and sequences.
 const zstdScratchBytes = 512 << 10
+
+// zstdCountingWindowBytes is the largest window that RFC 9659 allows in HTTP.
+const zstdCountingWindowBytes = 8 << 20
 
 var zstdDecoders sync.Pool
 
@@ -26,12 +32,8 @@ func (o *output) unzstd(body []byte) error {
 	if header.DictionaryID != 0 {
 		return errors.New("it needs a dictionary")
 	}
-	room := usualRatio * len(body)
-	if header.HasFCS {
-		if header.FrameContentSize > uint64(o.maxBytes) {
-			return errTooLarge
-		}
-		room = int(header.FrameContentSize)
+	if header.HasFCS && header.FrameContentSize > uint64(o.maxBytes) {
+		return errTooLarge
 	}
 	if err := o.account.Charge(zstdScratchBytes); err != nil {
 		return err
@@ -48,8 +50,15 @@ func (o *output) unzstd(body []byte) error {
 		}
 	}
 	defer zstdDecoders.Put(decoder)
+	room := min(usualRatio*len(body), o.maxGuessBytes)
+	switch {
+	case o.counted:
+		room = 0
+	case header.HasFCS:
+		room = int(header.FrameContentSize) // of the first frame
+	}
 	for {
-		if err := o.expect(room); err != nil {
+		if err := o.reserve(room); err != nil {
 			return err
 		}
 		data, err := decoder.DecodeAll(body, o.window())
@@ -64,7 +73,37 @@ func (o *output) unzstd(body []byte) error {
 			return errTooLarge
 		}
 		room = 4 * max(cap(o.data), len(body))
-		o.account.Free(o.data)
-		o.data = nil
+		if room > o.maxGuessBytes {
+			return errUnknownSize
+		}
+		o.discard()
 	}
+}
+
+// unzstd needs memory for the frames' window, as it has no output to look back into. Where that
+// could take as much as the output, the limit stands in for the count.
+func (c *counter) unzstd(body []byte, account *memory.Account) error {
+	const decoderBytes = zstdCountingWindowBytes + 2*zstdScratchBytes
+	if c.maxBytes <= decoderBytes {
+		c.bytes = c.maxBytes
+		return nil
+	}
+	if err := account.Charge(decoderBytes); err != nil {
+		return err
+	}
+	defer func() { _ = account.Charge(-decoderBytes) }() // a refund cannot fail
+
+	decoder, err := zstd.NewReader(bytes.NewReader(body),
+		zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(zstdCountingWindowBytes), zstd.IgnoreChecksum(true))
+	if err != nil {
+		return err
+	}
+	defer decoder.Close()
+	err = c.readAll(decoder)
+	// The library has two errors for a window that is too large.
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		c.bytes = c.maxBytes
+		return nil
+	}
+	return err
 }
