@@ -1,6 +1,11 @@
 package fromjson
 
-import "outrigger/sidecar/internal/otlp/jsonscan"
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"outrigger/sidecar/internal/otlp/jsonscan"
+	"outrigger/sidecar/internal/otlp/schema/fieldnum"
+)
 
 // The text around the key and the value of a string attribute, as every SDK writes it.
 const (
@@ -10,7 +15,11 @@ const (
 )
 
 // The tags of KeyValue's key and value, and of AnyValue's stringValue.
-const keyTag, valueTag, stringValueTag = 1<<3 | 2, 2<<3 | 2, 1<<3 | 2
+const (
+	keyTag         = fieldnum.KeyValueKey<<3 | byte(protowire.BytesType)
+	valueTag       = fieldnum.KeyValueValue<<3 | byte(protowire.BytesType)
+	stringValueTag = fieldnum.AnyValueStringValue<<3 | byte(protowire.BytesType)
+)
 
 // plainAttribute writes the KeyValue at Pos if it is a short string attribute with no escapes.
 // Those are most of a request's text, and this spares them the general way.

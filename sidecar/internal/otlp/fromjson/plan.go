@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"outrigger/sidecar/internal/otlp/schema"
+	"outrigger/sidecar/internal/otlp/schema/fieldnum"
 )
 
 // A message is a message type, prepared for reading from JSON.
@@ -49,9 +50,6 @@ type field struct {
 	// enum holds the values by folded name, with and without the enum's prefix.
 	enum map[string]uint64
 }
-
-// oldScopeList is the field number of the lists that scopeSpans, scopeLogs and scopeMetrics replaced.
-const oldScopeList = 1000
 
 var plans = sync.OnceValue(func() []*message {
 	messages := make([]*message, len(schema.Messages()))
@@ -141,7 +139,7 @@ func (m *message) addOtherNames(messages []*message) {
 	for _, items := range []string{"Spans", "Logs", "Metrics"} {
 		if f, ok := m.byFoldedName["scope"+strings.ToLower(items)]; ok {
 			old := f.Field
-			old.Name, old.Number = "instrumentationLibrary"+items, oldScopeList
+			old.Name, old.Number = "instrumentationLibrary"+items, fieldnum.ObsoleteInstrumentationLibraries
 			m.add(old, messages)
 		}
 	}

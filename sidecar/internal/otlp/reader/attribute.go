@@ -7,6 +7,7 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/memory/scratch"
+	"outrigger/sidecar/internal/otlp/schema/fieldnum"
 )
 
 // An attribute is a key and an AnyValue.
@@ -24,6 +25,14 @@ func (r *Reader) value(a *attribute) Value {
 	return Value{Kind: a.kind, Number: a.word}
 }
 
+// The tags of the commonest attributes, which take one byte each.
+const (
+	keyTag         = fieldnum.KeyValueKey<<3 | byte(protowire.BytesType)
+	valueTag       = fieldnum.KeyValueValue<<3 | byte(protowire.BytesType)
+	stringValueTag = fieldnum.AnyValueStringValue<<3 | byte(protowire.BytesType)
+	intValueTag    = fieldnum.AnyValueIntValue<<3 | byte(protowire.VarintType)
+)
+
 // readAttributes reads the KeyValue at a place, which has depth messages around it, and the short
 // ones that follow it in data under the same tag. It returns the position after the last.
 func (r *Reader) readAttributes(rec *record, data []byte, tag byte, at uint64, depth int) int {
@@ -34,13 +43,13 @@ func (r *Reader) readAttributes(rec *record, data []byte, tag byte, at uint64, d
 		}
 		// Nearly all are a short key, then a short string or a small integer.
 		var a attribute
-		if pair := data[pos:end]; len(pair) >= 6 && len(pair) < 0x80 && pair[0] == 0x0a && int(pair[1])+6 <= len(pair) {
+		if pair := data[pos:end]; len(pair) >= 6 && len(pair) < 0x80 && pair[0] == keyTag && int(pair[1])+6 <= len(pair) {
 			value := pair[2+int(pair[1]):]
-			if len(value) >= 4 && int(binary.LittleEndian.Uint16(value)) == 0x12|(len(value)-2)<<8 {
+			if len(value) >= 4 && int(binary.LittleEndian.Uint16(value)) == int(valueTag)|(len(value)-2)<<8 {
 				a.key = place(pos+2, end-len(value))
-				if int(binary.LittleEndian.Uint16(value[2:])) == 0x0a|(len(value)-4)<<8 {
+				if int(binary.LittleEndian.Uint16(value[2:])) == int(stringValueTag)|(len(value)-4)<<8 {
 					a.kind, a.word = Text, place(end-len(value)+4, end)
-				} else if value[2] == 0x18 {
+				} else if value[2] == intValueTag {
 					if number, n := protowire.ConsumeVarint(value[3:]); n == len(value)-3 {
 						a.kind, a.word = Int, number
 					}
@@ -63,15 +72,15 @@ func (r *Reader) parseAttribute(at uint64, depth int) (a attribute) {
 	for pos, end := bounds(at); pos < end; {
 		var tag, word uint64
 		switch tag, word, pos = next(r.wire[:end], pos); {
-		case tag == key(1, protowire.BytesType):
+		case tag == key(fieldnum.KeyValueKey, protowire.BytesType):
 			if len(r.bytes(word)) > 0 || !r.indexed() {
 				a.key = word
 			}
-		case tag == key(2, protowire.BytesType):
+		case tag == key(fieldnum.KeyValueValue, protowire.BytesType):
 			a = r.parseValue(a, word, depth+1)
-		case tag == key(3, protowire.VarintType) && r.indexed() && word != 0:
+		case tag == key(fieldnum.KeyValueKeyStrindex, protowire.VarintType) && r.indexed() && word != 0:
 			a.key = r.stringAt(word)
-		case tag>>3 <= 2:
+		case tag>>3 <= fieldnum.KeyValueValue:
 			failWireType("attributes", protowire.Type(tag&7))
 		}
 	}
@@ -86,25 +95,25 @@ func (r *Reader) parseValue(a attribute, at uint64, depth int) attribute {
 		tag, word, pos = next(r.wire[:end], pos)
 		var kind Kind
 		switch tag {
-		case key(1, protowire.BytesType):
+		case key(fieldnum.AnyValueStringValue, protowire.BytesType):
 			kind = Text
-		case key(2, protowire.VarintType):
+		case key(fieldnum.AnyValueBoolValue, protowire.VarintType):
 			kind, word = Bool, min(word, 1)
-		case key(3, protowire.VarintType):
+		case key(fieldnum.AnyValueIntValue, protowire.VarintType):
 			kind = Int
-		case key(4, protowire.Fixed64Type):
+		case key(fieldnum.AnyValueDoubleValue, protowire.Fixed64Type):
 			kind = Double
-		case key(5, protowire.BytesType):
+		case key(fieldnum.AnyValueArrayValue, protowire.BytesType):
 			kind = Array
-		case key(6, protowire.BytesType):
+		case key(fieldnum.AnyValueKvlistValue, protowire.BytesType):
 			kind = Map
-		case key(7, protowire.BytesType):
+		case key(fieldnum.AnyValueBytesValue, protowire.BytesType):
 			kind = Binary
 		default:
-			if tag>>3 < 8 {
+			if tag>>3 <= fieldnum.AnyValueBytesValue {
 				failWireType("value", protowire.Type(tag&7))
 			}
-			if tag != key(8, protowire.VarintType) || !r.indexed() {
+			if tag != key(fieldnum.AnyValueStringValueStrindex, protowire.VarintType) || !r.indexed() {
 				continue
 			}
 			kind, word = Text, r.stringAt(word)
@@ -124,8 +133,8 @@ func (r *Reader) checkNested(a attribute, depth int) {
 	for pos, end := bounds(a.word); pos < end; {
 		var tag, word uint64
 		switch tag, word, pos = next(r.wire[:end], pos); {
-		case tag>>3 != 1:
-		case tag != key(1, protowire.BytesType):
+		case tag>>3 != nestedValues:
+		case tag != key(nestedValues, protowire.BytesType):
 			failWireType("values", protowire.Type(tag&7))
 		case a.kind == Map:
 			r.parseAttribute(word, depth+1)

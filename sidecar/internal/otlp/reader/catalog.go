@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/otlp/schema/fieldnum"
 )
 
 // A Level says how often a value changes during a walk.
@@ -55,9 +56,12 @@ type List struct {
 	element *message // nil for frames
 }
 
+// maxFieldNumber is the highest number of a declared field.
+const maxFieldNumber = fieldnum.SpanType
+
 // A message tells parse what to do with each field number.
 type message struct {
-	rules [18]rule
+	rules [maxFieldNumber + 1]rule
 	// depth is the number of messages around this one.
 	depth int
 	// holdsRows is set where an unknown field could be data in a layout that we don't know.
@@ -141,9 +145,9 @@ func newCatalog(signal protocol.Signal) *Catalog {
 		c.dataSlot, c.labelsSlot, c.childrenSlot = c.slots["metric.gauge"], c.slots["point.labels"], c.slots["metric.data_points"]
 		c.deriveMetric()
 	case protocol.Profiles:
-		for _, older := range []bool{false, true} {
-			c.groups = append(c.groups, c.declare(Group, "profile", 3, nil, profile(older)))
-			c.items = append(c.items, c.declare(Item, "sample", 4, nil, sample(older)))
+		for _, obsolete := range []bool{false, true} {
+			c.groups = append(c.groups, c.declare(Group, "profile", 3, nil, profile(obsolete)))
+			c.items = append(c.items, c.declare(Item, "sample", 4, nil, sample(obsolete)))
 		}
 		c.childrenSlot = c.slots["profile.samples"]
 		c.deriveSample()

@@ -215,7 +215,7 @@ func (r *Reader) open() *Object {
 func (r *Reader) Open(v Value) *Object {
 	o := r.open()
 	if v.Kind == Map {
-		members := cursor(v.Number, 1)
+		members := cursor(v.Number, nestedValues)
 		for at, ok := r.advance(&members); ok; at, ok = r.advance(&members) {
 			a := r.parseAttribute(at, checked-1)
 			r.addKey(o, nil, r.bytes(a.key), len(o.values))
@@ -262,7 +262,7 @@ func (r *Reader) Close() { r.objects.depth-- }
 // Values returns a cursor before the first value of an Array or of a list of numbers.
 func (r *Reader) Values(v Value) Cursor {
 	if v.Kind == Array {
-		return cursor(v.Number, 1)
+		return cursor(v.Number, nestedValues)
 	}
 	return Cursor{end: len(v.Bytes())}
 }

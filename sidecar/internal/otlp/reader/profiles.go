@@ -8,25 +8,34 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/memory/scratch"
+	"outrigger/sidecar/internal/otlp/schema/fieldnum"
 )
 
 // The tables of a ProfilesDictionary, by field number.
 const (
-	mappingTable = iota + 1
-	locationTable
-	functionTable
-	linkTable
-	stringTable
-	attributeTable
-	stackTable
+	mappingTable   = fieldnum.ProfilesDictionaryMappingTable
+	locationTable  = fieldnum.ProfilesDictionaryLocationTable
+	functionTable  = fieldnum.ProfilesDictionaryFunctionTable
+	linkTable      = fieldnum.ProfilesDictionaryLinkTable
+	stringTable    = fieldnum.ProfilesDictionaryStringTable
+	attributeTable = fieldnum.ProfilesDictionaryAttributeTable
+	stackTable     = fieldnum.ProfilesDictionaryStackTable
 )
 
-var tableNames = [...]string{"", "mapping", "location", "function", "link", "string", "attribute", "stack"}
+var tableNames = [...]string{
+	mappingTable:   "mapping",
+	locationTable:  "location",
+	functionTable:  "function",
+	linkTable:      "link",
+	stringTable:    "string",
+	attributeTable: "attribute",
+	stackTable:     "stack",
+}
 
 // A dictionary is the tables that the profiles of one request share.
 type dictionary struct {
 	// tables hold the place of each entry.
-	tables [stackTable + 1][]uint64
+	tables [len(tableNames)][]uint64
 	// The layouts in use, as indexes of the catalog's groups and items.
 	profileLayout, sampleLayout int
 
@@ -36,6 +45,11 @@ type dictionary struct {
 	traceID, spanID uint64
 	stack           record
 }
+
+const (
+	currentLayout = iota
+	obsoleteLayout
+)
 
 // A stackFrame has the fields of frame(), in their order.
 type stackFrame [7]uint64
@@ -62,7 +76,7 @@ func (c *Catalog) deriveSample() {
 		profileAttributes: c.slots["profile.attributes"], sampleAttributes: c.slots["sample.attributes"],
 		stack: c.slots["sample.stack_index"], link: c.slots["sample.link_index"],
 		frames: frames.slot, firstOfFrame: c.slots["sample.frames.address"],
-		stackMessage: c.declare(Handoff, "stack", 2, nil, []declaration{f(1, "location_indices", int64sField).hidden()}),
+		stackMessage: c.declare(Handoff, "stack", 2, nil, stack()),
 	}
 	c.derive("sample.trace_id", Item, ID, func(r *Reader) Value { return r.id(r.dictionary.traceID, traceIDBytes) })
 	c.derive("sample.span_id", Item, ID, func(r *Reader) Value { return r.id(r.dictionary.spanID, spanIDBytes) })
@@ -113,7 +127,7 @@ func (r *Reader) readDictionary() {
 		d.tables[i] = d.tables[i][:0]
 	}
 	pieces := 0
-	r.below(place(0, len(r.wire)), []int{2}, func(at uint64) {
+	r.below(place(0, len(r.wire)), []int{fieldnum.ProfilesDataDictionary}, func(at uint64) {
 		if pieces++; pieces > 1 {
 			// Joined requests would read each other's strings.
 			fail("dictionary", "there are several; send each profiles request by itself")
@@ -134,34 +148,36 @@ func (r *Reader) readDictionary() {
 // other fields. A field's wire type shows which one it is.
 func (r *Reader) detectLayout() {
 	d := &r.dictionary
-	d.profileLayout, d.sampleLayout = 0, 0
+	d.profileLayout, d.sampleLayout = currentLayout, currentLayout
 	var current, unfit bool
 	inspectSample := func(tag, word uint64) {
 		switch tag {
-		case key(3, protowire.BytesType):
-			d.sampleLayout = 1
-		case key(3, protowire.VarintType), key(4, protowire.BytesType):
+		case key(fieldnum.ObsoleteSampleAttributeIndices, protowire.BytesType):
+			d.sampleLayout = obsoleteLayout
+		case key(fieldnum.SampleLinkIndex, protowire.VarintType), key(fieldnum.SampleValues, protowire.BytesType):
 			current = true
-		case key(2, protowire.BytesType):
+		case key(fieldnum.SampleAttributeIndices, protowire.BytesType):
 			word, _ = protowire.ConsumeVarint(r.bytes(word))
 			fallthrough
-		case key(2, protowire.VarintType):
+		case key(fieldnum.SampleAttributeIndices, protowire.VarintType):
 			unfit = unfit || word > 0 && word >= uint64(len(d.tables[attributeTable]))
 		}
 	}
-	r.below(place(0, len(r.wire)), []int{1, 2, 2}, func(profile uint64) {
+	r.below(place(0, len(r.wire)), []int{requestResources, envelopeChildren, envelopeChildren}, func(profile uint64) {
 		r.each(profile, func(tag, word uint64) {
 			switch tag {
-			case key(2, protowire.BytesType):
+			case key(fieldnum.ProfileSamples, protowire.BytesType):
 				r.each(word, inspectSample)
-			case key(8, protowire.BytesType), key(9, protowire.VarintType), key(12, protowire.BytesType):
-				d.profileLayout, d.sampleLayout = 1, 1
+			case key(fieldnum.ObsoleteProfileProfileID, protowire.BytesType),
+				key(fieldnum.ObsoleteProfileDroppedAttributesCount, protowire.VarintType),
+				key(fieldnum.ObsoleteProfileAttributeIndices, protowire.BytesType):
+				d.profileLayout, d.sampleLayout = obsoleteLayout, obsoleteLayout
 			}
 		})
 	})
 	// Numbers that cannot be attribute indexes are values.
 	if unfit && !current {
-		d.sampleLayout = 1
+		d.sampleLayout = obsoleteLayout
 	}
 }
 
@@ -180,8 +196,9 @@ func (r *Reader) entry(table int, index uint64) uint64 {
 
 func (r *Reader) stringAt(index uint64) uint64 { return r.entry(stringTable, index) }
 
-// varints returns the first fields of a message that are numbers, by field number.
-func (r *Reader) varints(at uint64) (words [5]uint64) {
+// varints returns the first fields of a message that are numbers, by field number. The last that
+// anyone asks for is a mapping's file name.
+func (r *Reader) varints(at uint64) (words [fieldnum.MappingFilenameStrindex + 1]uint64) {
 	for pos, end := bounds(at); pos < end; {
 		var tag, word uint64
 		if tag, word, pos = next(r.wire[:end], pos); tag>>3 < uint64(len(words)) && protowire.Type(tag&7) == protowire.VarintType {
@@ -199,7 +216,7 @@ func (r *Reader) walkProfile(index int, at uint64) {
 	if !rec.has(c.childrenSlot) {
 		r.visitor.Empty()
 	}
-	m, samples := c.items[d.sampleLayout], cursor(rec.word(c.childrenSlot), 2)
+	m, samples := c.items[d.sampleLayout], cursor(rec.word(c.childrenSlot), fieldnum.ProfileSamples)
 	for i := 0; samples.pos < samples.end; i++ {
 		at, _ := r.advance(&samples)
 		sample := r.enter(Item, i, m, at)
@@ -214,8 +231,8 @@ func (r *Reader) walkProfile(index int, at uint64) {
 func (r *Reader) resolveAttributes(rec *record, slot uint8) {
 	for indexes := rec.numbersIn(slot); len(indexes) > 0; indexes = indexes[8:] {
 		at := r.entry(attributeTable, binary.LittleEndian.Uint64(indexes))
-		a := attribute{key: r.stringAt(r.varints(at)[1])}
-		r.below(at, []int{2}, func(value uint64) { a = r.parseValue(a, value, 3) })
+		a := attribute{key: r.stringAt(r.varints(at)[fieldnum.KeyValueAndUnitKeyStrindex])}
+		r.below(at, []int{fieldnum.KeyValueAndUnitValue}, func(value uint64) { a = r.parseValue(a, value, 3) })
 		rec.attributes = scratch.Append(r.meter, rec.attributes, a)
 	}
 }
@@ -226,8 +243,8 @@ func (r *Reader) resolveLink(index uint64) {
 		return
 	}
 	link := r.entry(linkTable, index)
-	r.below(link, []int{1}, func(id uint64) { d.traceID = id })
-	r.below(link, []int{2}, func(id uint64) { d.spanID = id })
+	r.below(link, []int{fieldnum.LinkTraceID}, func(id uint64) { d.traceID = id })
+	r.below(link, []int{fieldnum.LinkSpanID}, func(id uint64) { d.spanID = id })
 	r.checkID(&rule{encoding: traceIDField, name: "link.trace_id"}, d.traceID)
 	r.checkID(&rule{encoding: spanIDField, name: "link.span_id"}, d.spanID)
 }
@@ -241,14 +258,19 @@ func (r *Reader) resolveStack(index uint64) {
 	for locations := d.stack.numbersIn(0); len(locations) > 0; locations = locations[8:] {
 		at := r.entry(locationTable, binary.LittleEndian.Uint64(locations))
 		location, before := r.varints(at), len(d.frames)
-		frame := stackFrame{frameAddress: location[2], frameMappingFile: r.stringAt(r.varints(r.entry(mappingTable, location[1]))[4])}
-		lines := cursor(at, 3)
+		mapping := r.varints(r.entry(mappingTable, location[fieldnum.LocationMappingIndex]))
+		frame := stackFrame{
+			frameAddress:     location[fieldnum.LocationAddress],
+			frameMappingFile: r.stringAt(mapping[fieldnum.MappingFilenameStrindex]),
+		}
+		lines := cursor(at, fieldnum.LocationLines)
 		for at, ok := r.advance(&lines); ok; at, ok = r.advance(&lines) {
 			line := r.varints(at)
-			function := r.varints(r.entry(functionTable, line[1]))
-			frame[frameLine], frame[frameColumn] = line[2], line[3]
-			frame[frameFunction], frame[frameSystemName] = r.stringAt(function[1]), r.stringAt(function[2])
-			frame[frameFile] = r.stringAt(function[3])
+			function := r.varints(r.entry(functionTable, line[fieldnum.LineFunctionIndex]))
+			frame[frameLine], frame[frameColumn] = line[fieldnum.LineLine], line[fieldnum.LineColumn]
+			frame[frameFunction] = r.stringAt(function[fieldnum.FunctionNameStrindex])
+			frame[frameSystemName] = r.stringAt(function[fieldnum.FunctionSystemNameStrindex])
+			frame[frameFile] = r.stringAt(function[fieldnum.FunctionFilenameStrindex])
 			r.spend(len(r.bytes(frame[frameMappingFile])))
 			d.frames = scratch.Append(r.meter, d.frames, frame)
 		}

@@ -14,8 +14,10 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/memory/scratch"
+	"outrigger/sidecar/internal/otlp/schema/fieldnum"
 )
 
+// summaryType is an index of MetricTypes.
 const summaryType = 4
 
 // A Visitor receives the items of a walk.
@@ -169,12 +171,12 @@ func (r *Reader) walkRequest() {
 		var tag, at uint64
 		r.level = Handoff
 		switch tag, at, pos = next(r.wire, pos); {
-		case tag == key(1, protowire.BytesType):
+		case tag == key(requestResources, protowire.BytesType):
 			r.walkResource(i, at)
 			i++
-		case tag>>3 == 1:
+		case tag>>3 == requestResources:
 			failWireType(r.catalog.path[Resource], protowire.Type(tag&7))
-		case tag != key(2, protowire.BytesType) || !r.indexed():
+		case tag != key(fieldnum.ProfilesDataDictionary, protowire.BytesType) || !r.indexed():
 			r.unknown = int(tag >> 3)
 		}
 	}
@@ -186,13 +188,13 @@ func (r *Reader) walkRequest() {
 func (r *Reader) walkResource(index int, at uint64) {
 	r.prefetch(at)
 	rec := r.enterEnvelope(Resource, index, at)
-	scopes := cursor(rec.word(childrenSlot), 2)
+	scopes := cursor(rec.word(childrenSlot), envelopeChildren)
 	if !rec.has(childrenSlot) {
-		scopes = cursor(rec.word(legacySlot), legacyScopes)
+		scopes = cursor(rec.word(legacySlot), fieldnum.ObsoleteInstrumentationLibraries)
 	}
 	for i := 0; scopes.pos < scopes.end; i++ {
 		at, _ := r.advance(&scopes)
-		children := cursor(r.enterEnvelope(Scope, i, at).word(childrenSlot), 2)
+		children := cursor(r.enterEnvelope(Scope, i, at).word(childrenSlot), envelopeChildren)
 		for j := 0; children.pos < children.end; j++ {
 			switch at, _ := r.advance(&children); r.catalog.signal {
 			case protocol.Metrics:
@@ -247,7 +249,7 @@ func (r *Reader) Load(level Level) {
 	}
 	r.unread[level] = false
 	rec := &r.records[level]
-	for heads := cursor(rec.word(headSlot), 1); heads.pos < heads.end; {
+	for heads := cursor(rec.word(headSlot), envelopeHead); heads.pos < heads.end; {
 		at, _ := r.advance(&heads)
 		r.parse(rec, r.catalog.heads[level], at)
 	}
@@ -256,11 +258,11 @@ func (r *Reader) Load(level Level) {
 // checkSpan catches the gauge or log body that parses as a span's name by chance.
 func (r *Reader) checkSpan(rec *record) {
 	rules := &r.catalog.items[0].rules
-	if rec.has(rules[7].slot) || rec.has(rules[8].slot) {
+	if rec.has(rules[fieldnum.SpanStartTimeUnixNano].slot) || rec.has(rules[fieldnum.SpanEndTimeUnixNano].slot) {
 		return
 	}
-	name := r.bytes(rec.word(rules[5].slot))
-	if number, _, n := protowire.ConsumeField(name); n > 0 && name[0] < ' ' && number <= 3 {
+	name := r.bytes(rec.word(rules[fieldnum.SpanName].slot))
+	if number, _, n := protowire.ConsumeField(name); n > 0 && name[0] < ' ' && number <= fieldnum.AnyValueIntValue {
 		fail("name", "the span has no times, and a protobuf message for a name")
 	}
 }
@@ -271,7 +273,7 @@ func (r *Reader) walkMetric(index int, at uint64) {
 	r.renew(Group)
 	r.metricType = bits.TrailingZeros32(rec.present >> c.dataSlot)
 	if r.metricType >= len(MetricTypes) {
-		if !utf8.Valid(r.bytes(rec.word(c.groups[0].rules[1].slot))) {
+		if !utf8.Valid(r.bytes(rec.word(c.groups[0].rules[fieldnum.MetricName].slot))) {
 			fail("name", "the metric has no data, and no text for a name")
 		}
 		r.visitor.Empty()
@@ -286,7 +288,7 @@ func (r *Reader) walkMetric(index int, at uint64) {
 	m, count := c.items[r.metricType], 0
 	for pieces.pos < pieces.end {
 		piece, _ := r.advance(&pieces)
-		points := cursor(piece, 1)
+		points := cursor(piece, dataPoints)
 		for at, ok := r.advance(&points); ok; at, ok = r.advance(&points) {
 			if point := r.enter(Item, count, m, at); point.has(c.labelsSlot) && len(point.attributes) == 0 {
 				fail("labels", "labels left OTLP with version 0.9; upgrade the sender")

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"outrigger/sidecar/internal/memory/scratch"
+	"outrigger/sidecar/internal/otlp/schema/fieldnum"
 )
 
 // A place is a range of the payload in one word, so that records hold no pointers.
@@ -203,7 +204,7 @@ func (r *Reader) skip(rec *record, m *message, tag uint64, start, end int) {
 	switch {
 	case tag>>3 == 0:
 		fail("", "byte %d starts no protobuf field", start)
-	case tag == key(legacyScopes, protowire.BytesType) && m == r.catalog.envelopes[Resource]:
+	case tag == key(fieldnum.ObsoleteInstrumentationLibraries, protowire.BytesType) && m == r.catalog.envelopes[Resource]:
 		rec.extend(legacySlot, start, end)
 	case m.holdsRows && protowire.Type(tag&7) == protowire.BytesType:
 		r.unknown = int(tag >> 3)
