@@ -57,7 +57,8 @@ only for the columns of tables that a mapping of your own writes to.
 		if err != nil {
 			return err
 		}
-		if d.config, d.destination, err = settings.tenant(d.tenant); err != nil {
+		d.config, d.destination, err = settings.tenant(d.tenant)
+		if err != nil {
 			return err
 		}
 		if !command.Flags().Changed("pretty") {

@@ -29,7 +29,10 @@ var writers = sync.Pool{New: func() any {
 func Encode(out io.Writer, write func(*Writer) error) (Body, error) {
 	w := writers.Get().(*Writer)
 	defer writers.Put(w)
-	w.out, w.pending, w.body, w.err = out, w.pending[:0], Body{}, nil
+	w.out = out
+	w.pending = w.pending[:0]
+	w.body = Body{}
+	w.err = nil
 	if err := write(w); err != nil {
 		return Body{}, err
 	}
@@ -67,7 +70,8 @@ func (w *Writer) flush() {
 	if len(raw) == 0 || w.err != nil {
 		return
 	}
-	if w.err = w.compressor.Compress(raw); w.err != nil {
+	w.err = w.compressor.Compress(raw)
+	if w.err != nil {
 		return
 	}
 	_, w.err = w.out.Write(w.compressor.Data)

@@ -46,7 +46,8 @@ func (s *splitter) split(data []byte, atEOF bool) (advance int, document []byte,
 		rest := bytes.TrimLeft(data, " \t\r\n\ufeff[,]")
 		advance = len(data) - len(rest)
 		s.line += bytes.Count(data[:advance], []byte{'\n'})
-		if data = rest; len(data) == 0 || len(data) < len("\ufeff") && !atEOF {
+		data = rest
+		if len(data) == 0 || len(data) < len("\ufeff") && !atEOF {
 			return advance, nil, nil
 		}
 	}
@@ -75,7 +76,8 @@ func (s *splitter) findEnd(data []byte) int {
 		case c == '{' || c == '[':
 			s.depth++
 		case c == '}' || c == ']':
-			if s.depth--; s.depth <= 0 {
+			s.depth--
+			if s.depth <= 0 {
 				return s.at + 1
 			}
 		}

@@ -58,7 +58,8 @@ func Requests(file io.Reader, options Options) iter.Seq2[Request, error] {
 		defer plain.Close()
 		stream := bufio.NewReaderSize(plain, sniffBytes)
 		split := whole
-		switch start, _ := stream.Peek(sniffBytes); { // a failed read fails again below
+		start, _ := stream.Peek(sniffBytes) // a failed read fails again below
+		switch {
 		case len(start) > 0 && start[0] < 8: // no protobuf field has such a tag
 			split = records
 		case jsonStart().Match(start) || namedJSON(options.Name):

@@ -39,7 +39,8 @@ func (c *converter) fields(m *message, p *progress, depth int) error {
 		f := c.exactKey(m, next)
 		if f == nil {
 			var err error
-			if f, err = c.otherKey(m, p, depth); err != nil {
+			f, err = c.otherKey(m, p, depth)
+			if err != nil {
 				return err
 			}
 		}
@@ -142,7 +143,8 @@ func (c *converter) dropDuplicate(f *field, p *progress, start int) error {
 	var from, to int
 	for at := p.start; at < start; {
 		number, _, size := protowire.ConsumeField(c.out[at:start])
-		if at += size; number == f.Number {
+		at += size
+		if number == f.Number {
 			if to == 0 {
 				from = at - size
 			}
@@ -214,7 +216,8 @@ func (c *converter) list(f *field, depth int) (err error) {
 	}
 	start := 0
 	if f.packed {
-		if start, err = c.open(f); err != nil {
+		start, err = c.open(f)
+		if err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,8 @@ func (c *converter) number(f *field) (err error) {
 	switch {
 	case isPlain:
 	case c.Peek() == '{' && f.Is64Bit():
-		if value, err = c.halves(); err != nil {
+		value, err = c.halves()
+		if err != nil {
 			return err
 		}
 	default:
@@ -30,10 +31,12 @@ func (c *converter) number(f *field) (err error) {
 		if err != nil {
 			return err
 		}
-		if text = bytes.TrimSpace(text); len(text) == 0 && !f.packed {
+		text = bytes.TrimSpace(text)
+		if len(text) == 0 && !f.packed {
 			return nil
 		}
-		if value, err = parse(f, text); err != nil {
+		value, err = parse(f, text)
+		if err != nil {
 			return err
 		}
 	}

@@ -58,7 +58,9 @@ var plans = sync.OnceValue(func() []*message {
 	}
 	for i, source := range schema.Messages() {
 		m := messages[i]
-		m.name, m.isAnyValue, m.isKeyValue = source.Name, source.Name == "AnyValue", source.Name == "KeyValue"
+		m.name = source.Name
+		m.isAnyValue = source.Name == "AnyValue"
+		m.isKeyValue = source.Name == "KeyValue"
 		m.isItem = m.name == "Span" || m.name == "LogRecord" || m.name == "Sample" || strings.HasSuffix(m.name, "DataPoint")
 		for _, sourceField := range source.Fields {
 			m.add(sourceField, messages)
@@ -83,7 +85,8 @@ func (m *message) add(source schema.Field, messages []*message) {
 	f.keyStart, f.keyMask = binary.LittleEndian.Uint64(start[:]), binary.LittleEndian.Uint64(mask[:])
 
 	f.tag = protowire.EncodeTag(f.Number, f.wireType)
-	if f.packed = f.Repeated && f.wireType != protowire.BytesType; f.packed {
+	f.packed = f.Repeated && f.wireType != protowire.BytesType
+	if f.packed {
 		f.tag = protowire.EncodeTag(f.Number, protowire.BytesType)
 	}
 	switch {

@@ -37,7 +37,8 @@ func ToWire(signal protocol.Signal, json []byte, account *memory.Account) ([]byt
 		return nil, err
 	}
 	c := converter{Scanner: jsonscan.Scanner{Lenient: true}, account: account, signal: signal}
-	if c.Data, err = jsonscan.UTF8(json, account); err != nil {
+	c.Data, err = jsonscan.UTF8(json, account)
+	if err != nil {
 		return nil, err
 	}
 	if err := c.reserve(len(c.Data) / 8 * 5); err != nil {
@@ -173,7 +174,8 @@ func (c *converter) members(read func(key []byte) error) error {
 func (c *converter) each(closing byte, read func() error) (err error) {
 	c.Pos++
 	for more := !c.Take(closing); more && err == nil; {
-		if err = read(); err == nil {
+		err = read()
+		if err == nil {
 			more, err = c.More(closing)
 		}
 	}

@@ -22,7 +22,8 @@ func (c *converter) scalar(expected string) (text []byte, quoted bool, err error
 		return nil, false, c.wrongType(expected)
 	}
 	start := c.Pos
-	if text = c.Bare(); jsonscan.IsNumber(text) {
+	text = c.Bare()
+	if jsonscan.IsNumber(text) {
 		return text, false, nil
 	}
 	switch string(text) {
@@ -39,7 +40,8 @@ func (c *converter) unescape(raw []byte, escaped bool) (text []byte, err error) 
 	if !escaped {
 		return raw, nil
 	}
-	if c.scratch, err = c.account.Grow(c.scratch[:0], len(raw)); err != nil {
+	c.scratch, err = c.account.Grow(c.scratch[:0], len(raw))
+	if err != nil {
 		return nil, err
 	}
 	text, _ = jsonscan.AppendUnescaped(c.scratch, raw)

@@ -56,7 +56,8 @@ func (s *Scanner) Key() (raw []byte, escaped bool, err error) {
 	if s.Peek() != '"' {
 		return nil, false, s.Expected("a key in double quotes")
 	}
-	if raw, escaped, err = s.String(); err == nil && !s.Take(':') {
+	raw, escaped, err = s.String()
+	if err == nil && !s.Take(':') {
 		err = s.Expected("':'")
 	}
 	return raw, escaped, err
@@ -145,7 +146,8 @@ func IsNumber(text []byte) bool {
 		return false
 	}
 	if take('e', 'E') {
-		if take('+', '-'); !digits() {
+		take('+', '-')
+		if !digits() {
 			return false
 		}
 	}

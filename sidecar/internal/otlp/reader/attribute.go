@@ -71,7 +71,8 @@ func (r *Reader) parseAttribute(at uint64, depth int) (a attribute) {
 	checkDepth(depth)
 	for pos, end := bounds(at); pos < end; {
 		var tag, word uint64
-		switch tag, word, pos = next(r.wire[:end], pos); {
+		tag, word, pos = next(r.wire[:end], pos)
+		switch {
 		case tag == key(fieldnum.KeyValueKey, protowire.BytesType):
 			if len(r.bytes(word)) > 0 || !r.indexed() {
 				a.key = word
@@ -118,7 +119,8 @@ func (r *Reader) parseValue(a attribute, at uint64, depth int) attribute {
 			}
 			kind, word = Text, r.stringAt(word)
 		}
-		if a.kind, a.word = kind, word; (kind == Array || kind == Map) && depth > checked {
+		a.kind, a.word = kind, word
+		if (kind == Array || kind == Map) && depth > checked {
 			r.checkNested(a, depth+1)
 		}
 	}
@@ -132,7 +134,8 @@ func (r *Reader) checkNested(a attribute, depth int) {
 	checkDepth(depth)
 	for pos, end := bounds(a.word); pos < end; {
 		var tag, word uint64
-		switch tag, word, pos = next(r.wire[:end], pos); {
+		tag, word, pos = next(r.wire[:end], pos)
+		switch {
 		case tag>>3 != nestedValues:
 		case tag != key(nestedValues, protowire.BytesType):
 			failWireType("values", protowire.Type(tag&7))

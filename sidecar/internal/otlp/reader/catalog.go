@@ -142,7 +142,9 @@ func newCatalog(signal protocol.Signal) *Catalog {
 		for _, metricType := range MetricTypes {
 			c.items = append(c.items, c.declare(Item, "point", 5, nil, point(metricType)))
 		}
-		c.dataSlot, c.labelsSlot, c.childrenSlot = c.slots["metric.gauge"], c.slots["point.labels"], c.slots["metric.data_points"]
+		c.dataSlot = c.slots["metric.gauge"]
+		c.labelsSlot = c.slots["point.labels"]
+		c.childrenSlot = c.slots["metric.data_points"]
 		c.deriveMetric()
 	case protocol.Profiles:
 		for _, obsolete := range []bool{false, true} {

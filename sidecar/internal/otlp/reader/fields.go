@@ -96,7 +96,8 @@ const (
 func (r *Reader) id(at uint64, width int) Value {
 	id := r.bytes(at)
 	if len(id) != width {
-		if id, _ = repairID(r.repaired[:], id, width); id == nil {
+		id, _ = repairID(r.repaired[:], id, width)
+		if id == nil {
 			return Value{}
 		}
 	}

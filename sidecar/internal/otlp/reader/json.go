@@ -125,7 +125,8 @@ func (r *Reader) appendString(dst, text []byte) []byte {
 	if !plain {
 		text = r.valid(text)
 	}
-	if dst = append(scratch.Reserve(r.meter, dst, len(text)+2), '"'); plain {
+	dst = append(scratch.Reserve(r.meter, dst, len(text)+2), '"')
+	if plain {
 		return append(append(dst, text...), '"')
 	}
 	done := 0

@@ -135,7 +135,8 @@ func (r *Reader) Select(s *Selection) *Object {
 		*known = &Object{}
 	}
 	o := *known
-	if o.values = values; !r.matches(o, s) {
+	o.values = values
+	if !r.matches(o, s) {
 		r.learn(o, s)
 	}
 	r.spend(len(o.sent) + len(values))
@@ -163,8 +164,12 @@ func (r *Reader) matches(o *Object, s *Selection) bool {
 }
 
 func (r *Reader) learn(o *Object, s *Selection) {
-	o.selection, o.Owner, o.Keys, o.names, o.sent, o.lengths = nil, 0, o.Keys[:0], o.names[:0], o.sent[:0], o.lengths[:0]
-	o.lengths = scratch.Reserve(r.meter, o.lengths, len(s.parts)+len(o.values))[:len(s.parts)]
+	o.selection = nil
+	o.Owner = 0
+	o.Keys = o.Keys[:0]
+	o.names = o.names[:0]
+	o.sent = o.sent[:0]
+	o.lengths = scratch.Reserve(r.meter, o.lengths[:0], len(s.parts)+len(o.values))[:len(s.parts)]
 	index := 0
 	for i := range s.parts {
 		part := &s.parts[i]
@@ -207,7 +212,10 @@ func (r *Reader) open() *Object {
 	}
 	o := all.nested[all.depth]
 	all.depth++
-	o.Owner, o.Keys, o.names, o.values = 0, o.Keys[:0], o.names[:0], o.values[:0]
+	o.Owner = 0
+	o.Keys = o.Keys[:0]
+	o.names = o.names[:0]
+	o.values = o.values[:0]
 	return o
 }
 

@@ -128,7 +128,8 @@ func (r *Reader) readDictionary() {
 	}
 	pieces := 0
 	r.below(place(0, len(r.wire)), []int{fieldnum.ProfilesDataDictionary}, func(at uint64) {
-		if pieces++; pieces > 1 {
+		pieces++
+		if pieces > 1 {
 			// Joined requests would read each other's strings.
 			fail("dictionary", "there are several; send each profiles request by itself")
 		}
@@ -201,7 +202,8 @@ func (r *Reader) stringAt(index uint64) uint64 { return r.entry(stringTable, ind
 func (r *Reader) varints(at uint64) (words [fieldnum.MappingFilenameStrindex + 1]uint64) {
 	for pos, end := bounds(at); pos < end; {
 		var tag, word uint64
-		if tag, word, pos = next(r.wire[:end], pos); tag>>3 < uint64(len(words)) && protowire.Type(tag&7) == protowire.VarintType {
+		tag, word, pos = next(r.wire[:end], pos)
+		if tag>>3 < uint64(len(words)) && protowire.Type(tag&7) == protowire.VarintType {
 			words[tag>>3] = word
 		}
 	}
@@ -239,7 +241,8 @@ func (r *Reader) resolveAttributes(rec *record, slot uint8) {
 
 func (r *Reader) resolveLink(index uint64) {
 	d := &r.dictionary
-	if d.traceID, d.spanID = 0, 0; index == 0 {
+	d.traceID, d.spanID = 0, 0
+	if index == 0 {
 		return
 	}
 	link := r.entry(linkTable, index)

@@ -117,8 +117,13 @@ func (r *Reader) try(wire []byte, maxBytes int, visitor Visitor) error {
 	if len(wire) > math.MaxInt32 {
 		return protocol.Errorf(protocol.TooLarge, "the payload has %d bytes, and protobuf allows %d", len(wire), math.MaxInt32)
 	}
-	r.wire, r.visitor, r.budget, r.maxBytes = wire[:len(wire):len(wire)], visitor, maxBytes, maxBytes
-	r.level, r.items, r.unknown = Handoff, 0, 0
+	r.wire = wire[:len(wire):len(wire)]
+	r.visitor = visitor
+	r.budget = maxBytes
+	r.maxBytes = maxBytes
+	r.level = Handoff
+	r.items = 0
+	r.unknown = 0
 	r.renew(Handoff)
 	err := scratch.Try(r.walkRequest)
 	r.wire, r.visitor = nil, nil
@@ -170,7 +175,8 @@ func (r *Reader) walkRequest() {
 	for pos, i := 0, 0; pos < len(r.wire); {
 		var tag, at uint64
 		r.level = Handoff
-		switch tag, at, pos = next(r.wire, pos); {
+		tag, at, pos = next(r.wire, pos)
+		switch {
 		case tag == key(requestResources, protowire.BytesType):
 			r.walkResource(i, at)
 			i++
@@ -180,7 +186,8 @@ func (r *Reader) walkRequest() {
 			r.unknown = int(tag >> 3)
 		}
 	}
-	if r.level = Handoff; r.items == 0 && r.unknown != 0 {
+	r.level = Handoff
+	if r.items == 0 && r.unknown != 0 {
 		fail("", "it has no items, but data in the unknown field %d", r.unknown)
 	}
 }
@@ -196,7 +203,8 @@ func (r *Reader) walkResource(index int, at uint64) {
 		at, _ := r.advance(&scopes)
 		children := cursor(r.enterEnvelope(Scope, i, at).word(childrenSlot), envelopeChildren)
 		for j := 0; children.pos < children.end; j++ {
-			switch at, _ := r.advance(&children); r.catalog.signal {
+			at, _ := r.advance(&children)
+			switch r.catalog.signal {
 			case protocol.Metrics:
 				r.walkMetric(j, at)
 			case protocol.Profiles:
@@ -290,7 +298,8 @@ func (r *Reader) walkMetric(index int, at uint64) {
 		piece, _ := r.advance(&pieces)
 		points := cursor(piece, dataPoints)
 		for at, ok := r.advance(&points); ok; at, ok = r.advance(&points) {
-			if point := r.enter(Item, count, m, at); point.has(c.labelsSlot) && len(point.attributes) == 0 {
+			point := r.enter(Item, count, m, at)
+			if point.has(c.labelsSlot) && len(point.attributes) == 0 {
 				fail("labels", "labels left OTLP with version 0.9; upgrade the sender")
 			}
 			r.visit(m, at)
@@ -354,8 +363,9 @@ func (r *Reader) Next(c *Cursor) bool {
 
 // spend counts bytes that may be read again and again, such as a dictionary's entries or a
 // resource's keys, even if they end up in no row. Else a short payload could take hours.
-func (r *Reader) spend(bytes int) {
-	if r.budget -= bytes; r.budget < 0 {
+func (r *Reader) spend(size int) {
+	r.budget -= size
+	if r.budget < 0 {
 		r.overspent()
 	}
 }

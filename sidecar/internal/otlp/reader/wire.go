@@ -29,7 +29,9 @@ type record struct {
 }
 
 func (rec *record) reset() {
-	rec.present, rec.attributes, rec.body.kind = 0, rec.attributes[:0], Absent
+	rec.present = 0
+	rec.attributes = rec.attributes[:0]
+	rec.body.kind = Absent
 }
 
 func (rec *record) has(slot uint8) bool { return rec.present>>(slot&31)&1 != 0 }
@@ -139,7 +141,8 @@ func cursor(at uint64, number int) Cursor {
 func (r *Reader) advance(c *Cursor) (at uint64, ok bool) {
 	for c.pos < c.end {
 		var tag uint64
-		if tag, at, c.pos = next(r.wire[:c.end], c.pos); tag == c.tag {
+		tag, at, c.pos = next(r.wire[:c.end], c.pos)
+		if tag == c.tag {
 			return at, true
 		}
 	}

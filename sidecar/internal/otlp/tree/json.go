@@ -60,7 +60,8 @@ func (r *jsonReader) value(outer int, inObject bool) error {
 		return r.object(depth)
 	}
 	start := r.Pos
-	switch bare := r.Bare(); {
+	bare := r.Bare()
+	switch {
 	case jsonscan.IsNumber(bare):
 		number, _ := strconv.ParseFloat(string(bare), 64) // one that is too large is infinite, as in JavaScript
 		r.tape.Number(number)
@@ -107,7 +108,8 @@ func (r *jsonReader) object(depth int) error {
 		if err := r.value(depth, true); err != nil {
 			return err
 		}
-		if more, err = r.More('}'); err != nil {
+		more, err = r.More('}')
+		if err != nil {
 			return err
 		}
 	}
@@ -122,7 +124,8 @@ func (r *jsonReader) array(depth int) (err error) {
 		if err := r.value(depth, false); err != nil {
 			return err
 		}
-		if more, err = r.More(']'); err != nil {
+		more, err = r.More(']')
+		if err != nil {
 			return err
 		}
 	}
@@ -138,14 +141,16 @@ func (r *jsonReader) intern(raw []byte, escaped bool, err error) (tape.Text, err
 	if !escaped {
 		return r.tape.Intern(raw), nil
 	}
-	if r.scratch, err = r.account.Grow(r.scratch, len(raw)); err != nil {
+	r.scratch, err = r.account.Grow(r.scratch, len(raw))
+	if err != nil {
 		return 0, err
 	}
 	if text, exact := jsonscan.AppendUnescaped(r.scratch, raw); exact {
 		return r.tape.Intern(text), nil
 	}
 	// UTF-8 cannot hold the lone surrogate that JSON.parse keeps.
-	if r.scratch, err = r.account.Grow(r.scratch, 2*len(raw)); err != nil {
+	r.scratch, err = r.account.Grow(r.scratch, 2*len(raw))
+	if err != nil {
 		return 0, err
 	}
 	units := r.scratch

@@ -24,7 +24,9 @@ func FromProtobuf(signal protocol.Signal, wire []byte, account *memory.Account, 
 		return nil, err
 	}
 	r := wireReaders.Get().(*wireReader)
-	r.account, r.tape, r.recent = account, tape.NewWriter(account, maxOutputBytes), newRecent(wire)
+	r.account = account
+	r.tape = tape.NewWriter(account, maxOutputBytes)
+	r.recent = newRecent(wire)
 	defer r.release()
 	r.tape.Expect(len(wire) / 20)
 	if err := r.message(plans()[request.Index], wire, 0); err != nil {
@@ -62,7 +64,10 @@ var wireReaders = sync.Pool{New: func() any { return new(wireReader) }}
 func (r *wireReader) release() {
 	r.account.Free(r.scratch)
 	r.recent.release()
-	r.account, r.tape, r.recent, r.scratch = nil, nil, nil, nil
+	r.account = nil
+	r.tape = nil
+	r.recent = nil
+	r.scratch = nil
 	clear(r.shapes[:])
 	wireReaders.Put(r)
 }
@@ -187,7 +192,8 @@ func (r *wireReader) list(m *message, f *field, c *cursor, last, depth int) erro
 				err = r.value(f, &packed, depth)
 			}
 		default:
-			if err = r.value(f, c, depth); err != nil {
+			err = r.value(f, c, depth)
+			if err != nil {
 				err = schema.AtIndex(index, err)
 			}
 			index++
@@ -212,12 +218,14 @@ func (r *wireReader) value(f *field, c *cursor, depth int) (err error) {
 		r.tape.String(c.string())
 	case protoreflect.BytesKind:
 		content := c.bytes()
-		if r.scratch, err = r.account.Grow(r.scratch, base64.StdEncoding.EncodedLen(len(content))); err != nil {
+		r.scratch, err = r.account.Grow(r.scratch, base64.StdEncoding.EncodedLen(len(content)))
+		if err != nil {
 			return err
 		}
 		r.tape.String(base64.StdEncoding.AppendEncode(r.scratch, content))
 	case protoreflect.EnumKind:
-		if number := c.uint32(); int(number) < len(f.enum) {
+		number := c.uint32()
+		if int(number) < len(f.enum) {
 			r.tape.String(f.enum[number])
 		} else {
 			r.tape.Number(float64(int32(number)))

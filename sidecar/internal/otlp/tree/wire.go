@@ -37,7 +37,8 @@ func (c *cursor) longUint32() (value uint32) {
 		}
 		b := c.wire[c.at]
 		c.at++
-		if value |= uint32(b&0x7F) << shift; b < 0x80 {
+		value |= uint32(b&0x7F) << shift
+		if b < 0x80 {
 			return value
 		}
 	}
@@ -51,7 +52,8 @@ func (c *cursor) uint64() (value uint64) {
 	for shift := 0; shift < 70 && c.at < len(c.wire); shift += 7 {
 		b := c.wire[c.at]
 		c.at++
-		if value |= uint64(b&0x7F) << shift; b < 0x80 || endsAnyway && c.at == len(c.wire) {
+		value |= uint64(b&0x7F) << shift
+		if b < 0x80 || endsAnyway && c.at == len(c.wire) {
 			return value
 		}
 	}
@@ -68,14 +70,16 @@ func (c *cursor) take(n int) []byte {
 }
 
 func (c *cursor) fixed32() uint32 {
-	if b := c.take(4); b != nil {
+	b := c.take(4)
+	if b != nil {
 		return binary.LittleEndian.Uint32(b)
 	}
 	return 0
 }
 
 func (c *cursor) fixed64() uint64 {
-	if b := c.take(8); b != nil {
+	b := c.take(8)
+	if b != nil {
 		return binary.LittleEndian.Uint64(b)
 	}
 	return 0

@@ -69,7 +69,8 @@ func (b *Builder) endRun(level int) {
 		return
 	}
 	last := &runs[len(runs)-1]
-	if last.times = uint32(b.rows - b.runStart[level]); last.times == 1 && len(runs) > 1 {
+	last.times = uint32(b.rows - b.runStart[level])
+	if last.times == 1 && len(runs) > 1 {
 		if before := &runs[len(runs)-2]; before.times == 1 && before.to == last.from {
 			before.to, s.words = last.to, s.words[:len(s.words)-3]
 		}

@@ -21,7 +21,9 @@ type dictionary struct {
 }
 
 func (d *dictionary) reset() {
-	d.text, d.ends, d.hashes = d.text[:0], append(d.ends[:0], 0, 0), append(d.hashes[:0], 0)
+	d.text = d.text[:0]
+	d.ends = append(d.ends[:0], 0, 0)
+	d.hashes = append(d.hashes[:0], 0)
 	d.rehash(128)
 }
 
@@ -39,7 +41,8 @@ func (d *dictionary) intern(label []byte, hash uint32) uint32 {
 	d.text = append(scratch.Reserve(d.meter, d.text, len(label)), label...)
 	d.ends = append(scratch.Reserve(d.meter, d.ends, 1), uint32(len(d.text)))
 	d.hashes = append(scratch.Reserve(d.meter, d.hashes, 1), hash)
-	if d.table[slot] = id; 2*id > mask {
+	d.table[slot] = id
+	if 2*id > mask {
 		d.rehash(4 * len(d.table))
 	}
 	return id
@@ -67,5 +70,7 @@ func (d *dictionary) truncate(size int) {
 	for id := len(d.hashes) - 1; id >= size; id-- {
 		d.table[d.slotOf(d.hashes[id], uint32(id))] = 0
 	}
-	d.text, d.ends, d.hashes = d.text[:d.ends[size]], d.ends[:size+1], d.hashes[:size]
+	d.text = d.text[:d.ends[size]]
+	d.ends = d.ends[:size+1]
+	d.hashes = d.hashes[:size]
 }

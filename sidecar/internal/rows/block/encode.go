@@ -34,7 +34,10 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 // Encode implements rows.Layout.
 func (l *Layout) Encode(w *rows.Writer, slices []rows.Range) error {
 	e := encoders.Get().(*encoder)
-	e.out, e.used, e.views, e.clipped = w, 0, e.views[:0], e.clipped[:0]
+	e.out = w
+	e.used = 0
+	e.views = e.views[:0]
+	e.clipped = e.clipped[:0]
 	rows := 0
 	for _, slice := range slices {
 		rows += slice.To - slice.From
@@ -215,7 +218,8 @@ func (e *encoder) mergeLabels(n *Node) (count int) {
 			e.adopt(n, s.Segment, ids, blockIDs)
 		}
 		for _, x := range s.extents(n, &e.spare) {
-			if count += x.count(); !whole {
+			count += x.count()
+			if !whole {
 				e.adopt(n, s.Segment, ids[x.from:x.to], blockIDs)
 			}
 		}
@@ -227,7 +231,8 @@ func (e *encoder) adopt(n *Node, s *Segment, ids, blockIDs []uint32) {
 	for _, id := range ids {
 		if blockIDs[id] == 0 {
 			// The block's first entry is NULL where the type has that, and else the empty string.
-			if blockIDs[id] = 1; id != 0 && (n.nullable || len(s.label(id)) > 0) {
+			blockIDs[id] = 1
+			if id != 0 && (n.nullable || len(s.label(id)) > 0) {
 				blockIDs[id] += e.labels.intern(s.label(id), s.wordsOf(hashesStream)[id])
 			}
 		}

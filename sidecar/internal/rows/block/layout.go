@@ -129,15 +129,21 @@ func (l *Layout) addNode(c *Column, t *column.Type, path []int, stream int, sent
 	n := &Node{Type: t, level: c.Level, path: path, sent: sent, valueBytes: t.Width}
 	switch t.Class {
 	case column.String:
-		n.Form, n.valueBytes, n.textCopies = Strings, 8, 1
+		n.Form = Strings
+		n.valueBytes = 8
+		n.textCopies = 1
 	case column.JSON:
-		n.Form, n.valueBytes, l.guessed = Strings, 8, true
+		n.Form = Strings
+		n.valueBytes = 8
+		l.guessed = true
 	case column.Array, column.Map:
 		n.Form, n.valueBytes = Offsets, 8
 	case column.Nullable:
 		n.valueBytes = 1
 	case column.LowCardinality:
-		n.Form, n.Type, n.nullable = Labels, t.Plain(), t.TakesNull()
+		n.Form = Labels
+		n.Type = t.Plain()
+		n.nullable = t.TakesNull()
 	}
 	if t.Class == column.JSON || n.Form == Labels {
 		// Version 1 of either: JSON as text, and labels with a dictionary in each block.
@@ -164,7 +170,8 @@ func (l *Layout) addNode(c *Column, t *column.Type, path []int, stream int, sent
 }
 
 func (l *Layout) register(n *Node, stream int) {
-	if n.Stream = stream; stream == 0 {
+	n.Stream = stream
+	if stream == 0 {
 		n.Stream = l.newStream(n.Form)
 	}
 	l.nodes = append(l.nodes, n)

@@ -98,7 +98,8 @@ func (z *sizer) try(s *Segment, from, to, limit int, force bool) bool {
 			t.values += s.rows
 		} else if len(ids) > 0 {
 			for _, e := range v.extents(n, &z.spare) {
-				if t.values += e.count(); !whole {
+				t.values += e.count()
+				if !whole {
 					z.note(t, s, n, ids[e.from:e.to])
 				}
 			}
@@ -113,7 +114,9 @@ func (z *sizer) try(s *Segment, from, to, limit int, force bool) bool {
 		}
 		return false
 	}
-	z.rows, z.plainBytes, z.bytes = z.rows+to-from, plain, total
+	z.rows += to - from
+	z.plainBytes = plain
+	z.bytes = total
 	return true
 }
 

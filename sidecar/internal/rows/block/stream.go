@@ -88,7 +88,10 @@ func (s *Stream) PutASCII(text []byte) bool {
 	for done := 0; done < size; done += chunkBytes {
 		from, to := (*[chunkBytes]byte)(text[done:done+chunkBytes]), (*[chunkBytes]byte)(room[1+done:])
 		mask := (*[chunkBytes]byte)(highBits[chunkBytes-min(size-done, chunkBytes):])
-		a, b, c, d := le.Uint64(from[:]), le.Uint64(from[8:]), le.Uint64(from[16:]), le.Uint64(from[24:])
+		a := le.Uint64(from[:])
+		b := le.Uint64(from[8:])
+		c := le.Uint64(from[16:])
+		d := le.Uint64(from[24:])
 		if a&le.Uint64(mask[:])|b&le.Uint64(mask[8:])|c&le.Uint64(mask[16:])|d&le.Uint64(mask[24:]) != 0 {
 			return false
 		}

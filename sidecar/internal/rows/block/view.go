@@ -27,7 +27,8 @@ type view struct {
 func (s *Segment) view(from, to int, clipped *[]extent) view {
 	v := view{Segment: s, from: from, to: to}
 	for level := range v.runs {
-		if v.runs[level] = asExtents(s.wordsOf(firstRunsStream + level)); !v.whole() {
+		v.runs[level] = asExtents(s.wordsOf(firstRunsStream + level))
+		if !v.whole() {
 			start := len(*clipped)
 			*clipped = clip(*clipped, v.runs[level], from, to)
 			v.runs[level] = (*clipped)[start:]
@@ -57,7 +58,8 @@ func (v *view) extents(n *Node, spare *[]extent) []extent {
 			return found
 		}
 		for _, e := range runs {
-			if e.from, e.to = offsets[e.from], offsets[e.to]; e.from < e.to {
+			e.from, e.to = offsets[e.from], offsets[e.to]
+			if e.from < e.to {
 				found = append(found, e)
 			}
 		}
@@ -77,7 +79,8 @@ func clip(dst, runs []extent, from, to int) []extent {
 			}
 			dst = append(dst, run)
 		}
-		if from, to = from-size, to-size; to <= 0 {
+		from, to = from-size, to-size
+		if to <= 0 {
 			break
 		}
 	}
@@ -94,7 +97,8 @@ func (v *view) measure(spare *[]extent) (blockBytes, expandedBytes int) {
 		if hasText || len(n.path) > 0 {
 			count = 0
 			for _, e := range v.extents(n, spare) {
-				if count += e.count(); hasText && e.from < e.to {
+				count += e.count()
+				if hasText && e.from < e.to {
 					text += v.textBytes(n, e) * int(e.times)
 				}
 			}
@@ -117,7 +121,8 @@ func (s *Segment) textBytes(n *Node, e extent) (size int) {
 		}
 		return size
 	}
-	if size = int(words[e.to]-words[e.from]) - int(e.to-e.from); size < 0x80 {
+	size = int(words[e.to]-words[e.from]) - int(e.to-e.from)
+	if size < 0x80 {
 		return size
 	}
 	start := words[e.from]

@@ -41,7 +41,9 @@ func Mappings(options Options) []mapping.Mapping {
 	for i, key := range Names {
 		m := mapping.Mapping{Table: "otel_" + key, Signal: protocol.Signal(key), Drop: options.Drop}
 		if slices.Contains(reader.MetricTypes, key) {
-			m.Table, m.Signal, m.Types = "otel_metrics_"+key, protocol.Metrics, []string{key}
+			m.Table = "otel_metrics_" + key
+			m.Signal = protocol.Metrics
+			m.Types = []string{key}
 		}
 		m.Table = cmp.Or(options.Names[key], m.Table)
 		m.Builtin = &creation{key: key, json: options.JSON, ttl: options.TTL}

@@ -181,9 +181,13 @@ func logs(json, textIndexes bool) definition {
 	d.addAttributes(col("LogAttributes", stringMap, "log.attributes"), json)
 	d.add(col("EventName", text, "log.event_name").addedWith("events"))
 
-	ids, maps, words := fineBloom, bloom, tokenBloom
+	ids := fineBloom
+	maps := bloom
+	words := tokenBloom
 	if textIndexes {
-		ids, maps, words = wholeText, wholeText, wordText
+		ids = wholeText
+		maps = wholeText
+		words = wordText
 	}
 	if !json {
 		d.addIndex("idx_trace_id", "TraceId", ids)

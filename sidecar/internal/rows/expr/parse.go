@@ -29,7 +29,8 @@ func ParseSource(signal protocol.Signal, text string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.rest = strings.TrimSpace(p.rest); p.rest != "" {
+	p.rest = strings.TrimSpace(p.rest)
+	if p.rest != "" {
 		return nil, fmt.Errorf("unexpected %q after the source", p.rest)
 	}
 	return source, nil
@@ -57,7 +58,8 @@ func (p *parser) word(marks string) string {
 func (p *parser) quoted() (text string, found bool, err error) {
 	for _, quote := range []string{`"`, `'`} {
 		if p.take(quote) {
-			if text, p.rest, found = strings.Cut(p.rest, quote); !found {
+			text, p.rest, found = strings.Cut(p.rest, quote)
+			if !found {
 				err = fmt.Errorf("a closing %s is missing", quote)
 			}
 			break
@@ -77,7 +79,8 @@ func (p *parser) source(depth int) (*Source, error) {
 	case p.take("["):
 		key, found, err := p.quoted()
 		if !found && err == nil {
-			if key = p.word("]"); strings.ContainsAny(key, "“”‘’\"'") {
+			key = p.word("]")
+			if strings.ContainsAny(key, "“”‘’\"'") {
 				err = errors.New(`a key takes straight quotes, as in ["service.name"]`)
 			}
 		}
@@ -124,7 +127,10 @@ func (p *parser) keyed(name, key string) (*Source, error) {
 		return nil, fmt.Errorf("unknown source %s[%q]; the nearest is %s[%[2]q]", name, key, nearest(name, append(sets, "constants")))
 	}
 	s := fieldSource(field)
-	s.Op, s.Text, s.Kind, s.Parts = AttributeOp, key, reader.Any, nil
+	s.Op = AttributeOp
+	s.Text = key
+	s.Kind = reader.Any
+	s.Parts = nil
 	return s, nil
 }
 

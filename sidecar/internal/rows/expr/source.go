@@ -112,7 +112,8 @@ func apply(name string, args []*Source) (*Source, error) {
 		if s.List != nil && arg.List != nil && s.List != arg.List {
 			return nil, errListsDiffer
 		}
-		if s.Levels |= arg.Levels; arg.List != nil {
+		s.Levels |= arg.Levels
+		if arg.List != nil {
 			s.List = arg.List
 		}
 	}
@@ -134,7 +135,9 @@ func apply(name string, args []*Source) (*Source, error) {
 	if f.takes != nil && !slices.Contains(f.takes, args[0].Kind) {
 		return nil, fmt.Errorf("%s() cannot take %s", name, args[0].Kind)
 	}
-	s.Op, s.Kind, s.IDBytes = f.op, f.result, args[0].IDBytes
+	s.Op = f.op
+	s.Kind = f.result
+	s.IDBytes = args[0].IDBytes
 	return s, nil
 }
 
@@ -142,7 +145,9 @@ func (s *Source) first() error {
 	if len(s.Args) == 0 {
 		return errors.New("first() takes at least one source")
 	}
-	s.Op, s.Kind, s.IDBytes = FirstOp, s.Args[0].Kind, s.Args[0].IDBytes
+	s.Op = FirstOp
+	s.Kind = s.Args[0].Kind
+	s.IDBytes = s.Args[0].IDBytes
 	for _, arg := range s.Args {
 		if arg.Kind == reader.Attributes || arg.Kind == reader.Messages || arg.Op == KeysOp || arg.Op == PathsOp {
 			return errors.New("first() takes single values; merge() joins sets of attributes")
@@ -156,7 +161,9 @@ func (s *Source) first() error {
 
 // combine makes a set of attributes from others.
 func (s *Source) combine(name string) error {
-	sets, text, usage := s.Args, "", errors.New("merge() takes sets of attributes, such as resource.attributes")
+	sets := s.Args
+	text := ""
+	usage := errors.New("merge() takes sets of attributes, such as resource.attributes")
 	if name != "merge" {
 		usage = fmt.Errorf(`%s() takes a text and a set of attributes, as in %[1]s("k8s.", resource.attributes)`, name)
 		if len(sets) != 2 || sets[0].Op != LiteralOp || sets[0].Kind != reader.Text {
@@ -164,7 +171,9 @@ func (s *Source) combine(name string) error {
 		}
 		text, sets = string(sets[0].Literal.Bytes()), sets[1:]
 	}
-	s.Op, s.Kind, s.Args = SetOp, reader.Attributes, nil
+	s.Op = SetOp
+	s.Kind = reader.Attributes
+	s.Args = nil
 	for _, set := range sets {
 		if set.Op != SetOp {
 			return usage

@@ -34,7 +34,8 @@ func Split(layout *Layout, body []byte, account *memory.Account, maxRows int, ma
 		// Files that were joined end to end have a byte order mark on any line.
 		row := trimLeft(bytes.TrimPrefix(line, []byte("\ufeff")))
 		start += len(line) - len(row)
-		if row = trimRight(row); len(row) == 0 {
+		row = trimRight(row)
+		if len(row) == 0 {
 			continue
 		}
 		if lines.Rows() == maxRows {
@@ -95,7 +96,8 @@ func check(row []byte, opener byte) string {
 		case '{', '[':
 			depth++
 		case '}', ']':
-			if depth--; depth > 0 {
+			depth--
+			if depth > 0 {
 				continue
 			}
 			if at < len(row)-1 {

@@ -75,7 +75,9 @@ func (t *target) word(typ *column.Type, kind reader.Kind) word {
 }
 
 func (t *target) wordPutter(n *block.Node, kind reader.Kind) putter {
-	encode, stream, width := t.word(n.Type, kind), n.Stream, n.Type.Width
+	encode := t.word(n.Type, kind)
+	stream := n.Stream
+	width := n.Type.Width
 	if encode == nil {
 		return nil
 	}
@@ -104,7 +106,8 @@ func (t *target) integerWord(typ *column.Type, kind reader.Kind) word {
 		number, negative, ok := smallInteger(v)
 		if !ok {
 			wide := t.bigInteger(v)
-			if number, negative = wide.Uint64(), wide.Sign() < 0; wide.IsInt64() {
+			number, negative = wide.Uint64(), wide.Sign() < 0
+			if wide.IsInt64() {
 				number = uint64(wide.Int64())
 			} else if !wide.IsUint64() {
 				t.reject(outOfRange)
@@ -181,7 +184,8 @@ func (t *target) wideIntegerCell(typ *column.Type, kind reader.Kind) cell {
 			binary.LittleEndian.PutUint64(out, number)
 		} else {
 			wide := t.bigInteger(v)
-			if negative = wide.Sign() < 0; negative {
+			negative = wide.Sign() < 0
+			if negative {
 				wide.Not(wide)
 			}
 			if wide.BitLen() > bits {
@@ -234,7 +238,8 @@ func (t *target) floatWord(typ *column.Type, kind reader.Kind) word {
 			number = math.Float64frombits(v.Number)
 		case reader.Int, reader.Uint:
 			size := v.Number
-			if number = float64(size); v.Kind == reader.Int && int64(size) < 0 {
+			number = float64(size)
+			if v.Kind == reader.Int && int64(size) < 0 {
 				number, size = float64(int64(size)), -size
 			}
 			if size > exact && kind != reader.Number && size/(size&-size) > exact {
@@ -243,7 +248,8 @@ func (t *target) floatWord(typ *column.Type, kind reader.Kind) word {
 		case reader.Absent:
 		default:
 			var err error
-			if number, err = strconv.ParseFloat(t.shortText(v), 64); err != nil {
+			number, err = strconv.ParseFloat(t.shortText(v), 64)
+			if err != nil {
 				t.reject("it is not a number that the type can hold")
 			}
 		}
@@ -274,7 +280,9 @@ func foldName(dst, name []byte) []byte {
 // their long form, such as SPAN_KIND_SERVER. An absent value is the empty name.
 func (t *target) enumWord(typ *column.Type, kind reader.Kind) word {
 	t.need(kind, reader.Enum, reader.Text, reader.Int, reader.Uint)
-	byName, byEnum, values := map[string]uint64{}, map[string]uint64{}, map[uint64]bool{}
+	byName := map[string]uint64{}
+	byEnum := map[string]uint64{}
+	values := map[uint64]bool{}
 	for _, member := range typ.Members {
 		byName[member.Name], values[uint64(member.Value)] = uint64(member.Value), true
 		byEnum[enumPrefix.ReplaceAllString(string(foldName(nil, []byte(member.Name))), "")] = uint64(member.Value)
@@ -286,7 +294,8 @@ func (t *target) enumWord(typ *column.Type, kind reader.Kind) word {
 		case reader.Int, reader.Uint:
 			ok = values[value] && (v.Kind == reader.Int || int64(value) >= 0)
 		case reader.Text, reader.Absent, reader.Enum:
-			if value, ok = byName[string(v.Bytes())]; !ok && v.Kind == reader.Enum && len(v.Bytes()) > 0 {
+			value, ok = byName[string(v.Bytes())]
+			if !ok && v.Kind == reader.Enum && len(v.Bytes()) > 0 {
 				value, ok = byEnum[string(foldName(lower[:0], v.Bytes()))]
 			}
 		}
@@ -300,7 +309,8 @@ func (t *target) enumWord(typ *column.Type, kind reader.Kind) word {
 }
 
 func (t *target) uuidCell(kind reader.Kind) cell {
-	if t.need(kind, reader.UUID, reader.ID, reader.Binary, reader.Raw, reader.Text); t.source.IDBytes == 8 {
+	t.need(kind, reader.UUID, reader.ID, reader.Binary, reader.Raw, reader.Text)
+	if t.source.IDBytes == 8 {
 		t.unfit("an id of 8 bytes")
 	}
 	return func(w *worker, v reader.Value) []byte {

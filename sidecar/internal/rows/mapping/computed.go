@@ -50,7 +50,8 @@ func (c *compiler) countEmpty(name string, typ *column.Type) {
 // dictionaryBytes is the size of a type's dictionaries while they hold nothing but their defaults.
 func dictionaryBytes(typ *column.Type) (size int) {
 	if typ.Class == column.LowCardinality {
-		if size, _ = typ.Plain().EmptyBytes(); typ.TakesNull() {
+		size, _ = typ.Plain().EmptyBytes()
+		if typ.TakesNull() {
 			size *= 2
 		}
 		return size
@@ -87,7 +88,9 @@ func (c *compiler) countLookup(sql string, typ *column.Type) bool {
 		t.typ.Elements[1].Plain().Class != column.String || typ.Plain().Class != column.String {
 		return false
 	}
-	level, wanted, selection := t.source.Level(), []byte(key), t.object.selection
+	level := t.source.Level()
+	wanted := []byte(key)
+	selection := t.object.selection
 	put := t.putter(c.layout.Add(sql, typ, int(level), 0, false).Root, reader.Any)
 	c.writers[level] = append(c.writers[level], func(w *worker) { put(w, w.reader.Find(w.reader.Select(selection), wanted)) })
 	return true
@@ -116,7 +119,8 @@ func (c *compiler) countCopy(sql string, typ *column.Type) bool {
 		c.layout.CountRow(8, 0)
 		c.layout.CountCopy(t.root.Elements[side])
 	case keepsLength(function) && t.typ.Plain().Class == column.String:
-		if c.layout.CountCopy(t.root); typ.Class == column.LowCardinality {
+		c.layout.CountCopy(t.root)
+		if typ.Class == column.LowCardinality {
 			c.layout.Guess()
 		}
 	default:
@@ -136,7 +140,8 @@ func (c *compiler) guess(sql string, emptyBytes int) {
 	for _, sent := range read {
 		c.layout.CountCopy(sent.Root)
 	}
-	if c.layout.CountRow(emptyBytes, 0); len(read) == 0 {
+	c.layout.CountRow(emptyBytes, 0)
+	if len(read) == 0 {
 		c.layout.CountRow(guessedBytes, 0)
 	}
 }

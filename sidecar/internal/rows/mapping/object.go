@@ -61,7 +61,8 @@ func (t *target) keysInto(n *block.Node) objectPutter {
 	offsets, keys := n.Stream, n.Elements[0]
 	if keys.Form == block.Labels && keys.Type.Class == column.String {
 		return func(w *worker, o *reader.Object) {
-			if w.streams[offsets].PutCount(len(o.Keys)); len(o.Keys) > 0 {
+			w.streams[offsets].PutCount(len(o.Keys))
+			if len(o.Keys) > 0 {
 				w.putKeyLabels(keys.Stream, o)
 			}
 		}

@@ -112,8 +112,10 @@ func (c *compiler) timeBehind(sql string) (t *target, zone string) {
 	if typ.Class != column.DateTime && typ.Class != column.Date {
 		return nil, ""
 	}
-	if t = c.filled[live.Name]; t == nil && live.DefaultExpression != "" {
-		if t, zone = c.timeBehind(live.DefaultExpression); typ.Class == column.Date {
+	t = c.filled[live.Name]
+	if t == nil && live.DefaultExpression != "" {
+		t, zone = c.timeBehind(live.DefaultExpression)
+		if typ.Class == column.Date {
 			return t, zone
 		}
 	}

@@ -103,8 +103,9 @@ func (p *Plan) Map(wire []byte, account *memory.Account, in Input) (Output, erro
 	}
 	w.meter.Open(account)
 	out, err := w.run(wire, account, in)
+	held := w.meter.Close()
 	// After a failure the buffers may be in any state.
-	if held := w.meter.Close(); err == nil && held <= keptScratchBytes {
+	if err == nil && held <= keptScratchBytes {
 		p.workers.Put(w)
 	}
 	return out, err

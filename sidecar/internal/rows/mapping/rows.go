@@ -100,10 +100,12 @@ func (r *rowWriter) writeTable(layout *block.Layout, segments []*block.Segment) 
 	for _, at := range order {
 		r.tape.BeginShape(shape)
 		reader := &readers[at.segment]
-		if r.writeRow(reader, columns, int(at.row)); int(at.row) == reader.Rows()-1 {
+		r.writeRow(reader, columns, int(at.row))
+		if int(at.row) == reader.Rows()-1 {
 			reader.Free(r.account)
 		}
-		if r.tape.End(); r.tape.Err() != nil {
+		r.tape.End()
+		if r.tape.Err() != nil {
 			scratch.Abort(r.tape.Err())
 		}
 	}
@@ -300,7 +302,8 @@ func (r *rowWriter) writeToken(decoder *json.Decoder) {
 	case json.Number:
 		// Where JavaScript would print other digits, or too many for ClickHouse, they stay text.
 		number, _ := token.Float64() // we wrote it
-		if r.text = reader.AppendDouble(r.text[:0], number); string(r.text) == string(token) {
+		r.text = reader.AppendDouble(r.text[:0], number)
+		if string(r.text) == string(token) {
 			r.tape.Number(number)
 		} else {
 			r.tape.String([]byte(token))

@@ -104,7 +104,9 @@ func (t *target) timeWord(typ *column.Type, kind reader.Kind) word {
 // dateWord gives the day in the server's time zone, as toDate would.
 func (t *target) dateWord(typ *column.Type, kind reader.Kind) word {
 	t.need(kind, reader.Time, reader.Text)
-	zone, first, last := t.zone(""), int64(0), int64(math.MaxUint16)
+	zone := t.zone("")
+	first := int64(0)
+	last := int64(math.MaxUint16)
 	if typ.Width == 4 {
 		first, last = time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC).Unix()/daySeconds, lastSecond/daySeconds
 	}

@@ -86,7 +86,10 @@ func newWorker(p *Plan) *worker {
 }
 
 func (w *worker) run(wire []byte, account *memory.Account, in Input) (Output, error) {
-	w.account, w.in, w.rows, w.bytes = account, in, 0, 0
+	w.account = account
+	w.in = in
+	w.rows = 0
+	w.bytes = 0
 	for i, name := range w.plan.constants {
 		w.constants[i] = reader.Value{}
 		if value, ok := in.Constants[name]; ok {
@@ -107,7 +110,9 @@ func (w *worker) run(wire []byte, account *memory.Account, in Input) (Output, er
 		return Output{}, err
 	}
 	out := w.out
-	w.account, w.in, w.out = nil, Input{}, Output{}
+	w.account = nil
+	w.in = Input{}
+	w.out = Output{}
 	return out, nil
 }
 
@@ -133,14 +138,16 @@ func (w *worker) Item(metricType, wireBytes int) {
 }
 
 func (w *worker) addRow(t *tableState, wireBytes int) {
-	if w.rows++; w.rows > w.in.MaxRows {
+	w.rows++
+	if w.rows > w.in.MaxRows {
 		scratch.Abort(protocol.Errorf(protocol.TooLarge,
 			"the payload makes more than %d rows; send smaller requests or raise max-rows", w.in.MaxRows))
 	}
 	for _, level := range t.loads {
 		w.reader.Load(level)
 	}
-	if partition := w.partitionOf(t); t.current == nil || t.current.partition != partition {
+	partition := w.partitionOf(t)
+	if t.current == nil || t.current.partition != partition {
 		t.current = w.draftFor(t, partition)
 	}
 	d := t.current
@@ -169,7 +176,8 @@ func (w *worker) addRow(t *tableState, wireBytes int) {
 	}
 	d.EndRow(t.items)
 	t.items++
-	if d.unchecked += wireBytes + rowCheckBytes; d.unchecked >= checkBytes {
+	d.unchecked += wireBytes + rowCheckBytes
+	if d.unchecked >= checkBytes {
 		w.checkSize(t, d)
 	}
 }
@@ -200,7 +208,8 @@ func (w *worker) share(t *tableState, d *draft) {
 
 func (w *worker) checkSize(t *tableState, d *draft) {
 	size := d.Bytes()
-	if d.unchecked = 0; d.Rows() == 1 {
+	d.unchecked = 0
+	if d.Rows() == 1 {
 		d.firstBytes = size
 	}
 	// Each segment repeats its resource, so one with a huge resource is made longer.
@@ -247,7 +256,11 @@ func (w *worker) begin(d *draft, partition int64) {
 	d.Reset()
 	clear(d.enumLabels)
 	w.generations++
-	d.partition, d.generation, d.version, d.sharing, d.unchecked = partition, w.generations, 0, [reader.Item]uint64{}, checkBytes
+	d.partition = partition
+	d.generation = w.generations
+	d.version = 0
+	d.sharing = [reader.Item]uint64{}
+	d.unchecked = checkBytes
 	for level := range d.stored {
 		d.stored[level] = d.stored[level][:0]
 	}
@@ -266,7 +279,8 @@ func (w *worker) seal(d *draft) {
 	}
 	sealed, expandedBytes := d.Seal(w.account, d.partition)
 	w.out.Segments = append(w.out.Segments, sealed)
-	if w.bytes += expandedBytes; w.bytes > w.in.MaxOutputBytes {
+	w.bytes += expandedBytes
+	if w.bytes > w.in.MaxOutputBytes {
 		scratch.Abort(reader.TooMuchOutput(w.in.MaxOutputBytes))
 	}
 }

@@ -98,7 +98,9 @@ func (t *target) putter(n *block.Node, kind reader.Kind) putter {
 }
 
 func (t *target) labelPutter(n *block.Node, kind reader.Kind) putter {
-	stream, encode, nullable := n.Stream, t.cell(n.Type, kind), n.Nullable()
+	stream := n.Stream
+	encode := t.cell(n.Type, kind)
+	nullable := n.Nullable()
 	if kind == reader.Enum && t.source.Op == expr.FieldOp {
 		first := t.enumLabels
 		t.enumLabels += enumValues
@@ -147,7 +149,8 @@ func (t *target) nullablePutter(n *block.Node, kind reader.Kind) putter {
 			put(w, v)
 			return
 		}
-		if w.streams[nulls].PutNumber(1, 1); inner.Type.Class == column.Enum {
+		w.streams[nulls].PutNumber(1, 1)
+		if inner.Type.Class == column.Enum {
 			w.streams[inner.Stream].PutNumber(filler, inner.Type.Width)
 		} else {
 			put(w, v)
