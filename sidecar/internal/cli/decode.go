@@ -25,7 +25,7 @@ const describeTimeout = 10 * time.Second
 
 // A decoder prints OTLP files as the decode and rows calls would return them.
 type decoder struct {
-	*otlpFlags
+	flags        *otlpFlags
 	rows, pretty bool
 	config       config.Config
 	destination  config.Tenant
@@ -50,14 +50,14 @@ only for the columns of tables that a mapping of your own writes to.
 	d := &decoder{plans: map[protocol.Signal]*mapping.Plan{}}
 	command.Flags().BoolVar(&d.rows, "rows", false, "print rows instead of the tree")
 	command.Flags().BoolVar(&d.pretty, "pretty", false, "indent the JSON (default: on a terminal)")
-	d.otlpFlags = addOTLPFlags(command)
+	d.flags = addOTLPFlags(command)
 	settings := addSettings(command, "config", "clickhouse", "max-payload-bytes", "max-rows", "max-output-bytes")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		names, err := inputNames(args)
 		if err != nil {
 			return err
 		}
-		d.config, d.destination, err = settings.tenant(d.tenant)
+		d.config, d.destination, err = settings.tenant(d.flags.tenant)
 		if err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func (d *decoder) printFile(name string) (failedAt string, err error) {
 		return "", err
 	}
 	defer file.Close()
-	for request, err := range otlpfile.Requests(file, d.fileOptions(name, d.config.MaxPayloadBytes)) {
+	for request, err := range otlpfile.Requests(file, d.flags.fileOptions(name, d.config.MaxPayloadBytes)) {
 		if err == nil {
 			err = d.print(name, request)
 		}
@@ -130,7 +130,7 @@ func (d *decoder) mapRows(name string, request otlpfile.Request, account *memory
 		return nil, err
 	}
 	output, err := plan.Map(wire, account, mapping.Input{
-		Constants: d.constants, ReceivedAt: time.Now(), MaxRows: d.config.MaxRows, MaxOutputBytes: d.config.MaxOutputBytes,
+		Constants: d.flags.constants, ReceivedAt: time.Now(), MaxRows: d.config.MaxRows, MaxOutputBytes: d.config.MaxOutputBytes,
 	})
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ const maxUnreported = 1 << 16
 
 // A sender hands files to the sidecar in one goroutine and reports their receipts in another.
 type sender struct {
-	*otlpFlags
+	flags           *otlpFlags
 	table, key      string
 	rows            outrigger.RowsOptions
 	maxPayloadBytes int
@@ -56,7 +56,7 @@ They are OTLP requests or, with --table, JSON lines for that table.
   outrigger send --key backfill-1 *.json   # a second run writes nothing twice`,
 		Args: cobra.ArbitraryArgs,
 	}
-	s := &sender{otlpFlags: addOTLPFlags(command), rows: outrigger.RowsOptions{Settings: map[string]string{}}}
+	s := &sender{flags: addOTLPFlags(command), rows: outrigger.RowsOptions{Settings: map[string]string{}}}
 	flags := command.Flags()
 	flags.StringVar(&s.table, "table", "", "insert JSON lines into the table `NAME`")
 	flags.StringSliceVar(&s.rows.Columns, "columns", nil, "the `NAMES` of the values, if the lines are arrays")
@@ -120,7 +120,7 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 		return err
 	}
 	defer file.Close()
-	input, options := io.TeeReader(file, s.progress), s.fileOptions(name, s.maxPayloadBytes)
+	input, options := io.TeeReader(file, s.progress), s.flags.fileOptions(name, s.maxPayloadBytes)
 
 	if s.table != "" {
 		plain, err := otlpfile.Open(input, options)
@@ -132,7 +132,7 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 		if len(s.rows.Columns) == 0 {
 			lines = otlpfile.AsLines(plain)
 		}
-		s.rows.Tenant, s.rows.Key = s.tenant, s.keyFor(name, 0)
+		s.rows.Tenant, s.rows.Key = s.flags.tenant, s.keyFor(name, 0)
 		pending, err := s.client.InsertRows(ctx, s.table, outrigger.Reader(lines), s.rows)
 		s.handedOver(outcome{name, "", pending, err})
 		return nil
@@ -152,7 +152,9 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 			if request.JSON {
 				payload.ContentType = "json"
 			}
-			pending, err = s.client.Insert(ctx, payload, outrigger.InsertOptions{Key: s.keyFor(name, index), Tenant: s.tenant, Constants: s.constants})
+			pending, err = s.client.Insert(ctx, payload, outrigger.InsertOptions{
+				Key: s.keyFor(name, index), Tenant: s.flags.tenant, Constants: s.flags.constants,
+			})
 		}
 		s.handedOver(outcome{name, request.Place, pending, err})
 		index++

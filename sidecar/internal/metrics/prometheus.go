@@ -45,7 +45,7 @@ type collector struct {
 }
 
 type family struct {
-	*prometheus.Desc
+	desc *prometheus.Desc
 	kind prometheus.ValueType
 }
 
@@ -81,13 +81,13 @@ func newCollector(recorder *Recorder) *collector {
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	for _, family := range c.families {
-		out <- family.Desc
+		out <- family.desc
 	}
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	emitFloat := func(name string, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(c.families[name].Desc, c.families[name].kind, value, labels...)
+		out <- prometheus.MustNewConstMetric(c.families[name].desc, c.families[name].kind, value, labels...)
 	}
 	emit := func(name string, value int64, labels ...string) { emitFloat(name, float64(value), labels...) }
 

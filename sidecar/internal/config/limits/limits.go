@@ -35,13 +35,13 @@ type machine struct {
 	cpus int
 	// physicalBytes is 0 when it is not known.
 	physicalBytes float64
-	cgroupLimits
+	cgroup        cgroupLimits
 }
 
 // Choose fills in the threads (nil) and the memory budget (0) that the user left open.
 func Choose(threads *int, memoryBytes int) Sizing {
 	// NumCPU follows the affinity mask, and so a cpuset.
-	m := machine{cpus: runtime.NumCPU(), cgroupLimits: readCgroups(os.DirFS("/"))}
+	m := machine{cpus: runtime.NumCPU(), cgroup: readCgroups(os.DirFS("/"))}
 	if physical, err := mem.VirtualMemory(); err == nil {
 		m.physicalBytes = float64(physical.Total)
 	}
@@ -67,27 +67,30 @@ func (m machine) threads(explicit *int) (int, string) {
 		return *explicit, "as set"
 	case m.cpus == 1:
 		return 1, "one CPU shared with the host, so decode stays inline"
-	case m.quotaCPUs > 0:
-		return int(min(math.Ceil(m.quotaCPUs), float64(m.cpus))), fmt.Sprintf("a quota of %.4g of the %d CPUs", m.quotaCPUs, m.cpus)
+	case m.cgroup.quotaCPUs > 0:
+		quota := m.cgroup.quotaCPUs
+		return int(min(math.Ceil(quota), float64(m.cpus))), fmt.Sprintf("a quota of %.4g of the %d CPUs", quota, m.cpus)
 	}
 	return min(m.cpus-1, maxSharedThreads), fmt.Sprintf("no quota, and %d CPUs shared with the host", m.cpus)
 }
 
 func (m machine) isLimited() bool {
-	return m.memoryBytes > 0 && (m.physicalBytes == 0 || m.memoryBytes <= m.physicalBytes)
+	return m.cgroup.memoryBytes > 0 && (m.physicalBytes == 0 || m.cgroup.memoryBytes <= m.physicalBytes)
 }
 
-func (m machine) isAboveLimit(bytes int) bool { return m.isLimited() && float64(bytes) > m.memoryBytes }
+func (m machine) isAboveLimit(bytes int) bool {
+	return m.isLimited() && float64(bytes) > m.cgroup.memoryBytes
+}
 
 func (m machine) memory(explicit int) (int, string) {
-	limit := humanize.IBytes(uint64(m.memoryBytes))
+	limit := humanize.IBytes(uint64(m.cgroup.memoryBytes))
 	switch {
 	case m.isAboveLimit(explicit):
 		return explicit, "as set, though above the container's limit of " + limit
 	case explicit > 0:
 		return explicit, "as set"
 	case m.isLimited():
-		return int(m.memoryBytes) / 4 * 3, "three quarters of the container's limit of " + limit
+		return int(m.cgroup.memoryBytes) / 4 * 3, "three quarters of the container's limit of " + limit
 	}
 	return defaultMemoryBytes, "the default, as the container has no limit"
 }

@@ -68,7 +68,7 @@ func TestThreads(t *testing.T) {
 		{128, 0, nil, 4, false}, {4, 0, nil, 3, false}, {2, 0, nil, 1, false}, {1, 0, nil, 1, true},
 		{1, 0, new(1), 1, false}, {128, 2, new(9), 9, false}, {128, 2, new(0), 0, false},
 	} {
-		got := machine{cpus: c.cpus, cgroupLimits: cgroupLimits{quotaCPUs: c.quota}}.choose(c.explicit, 0)
+		got := machine{cpus: c.cpus, cgroup: cgroupLimits{quotaCPUs: c.quota}}.choose(c.explicit, 0)
 		if got.Threads != c.threads || got.DecodeInline != c.inline {
 			t.Errorf("%+v: got %+v", c, got)
 		}
@@ -87,7 +87,7 @@ func TestMemory(t *testing.T) {
 		{1 << 30, 100 << 20, 100 << 20, "as set"},
 		{1 << 30, 2 << 30, 2 << 30, "above the container's limit"},
 	} {
-		got := machine{cpus: 2, physicalBytes: 16 << 30, cgroupLimits: cgroupLimits{memoryBytes: c.limit}}.choose(nil, c.explicit)
+		got := machine{cpus: 2, physicalBytes: 16 << 30, cgroup: cgroupLimits{memoryBytes: c.limit}}.choose(nil, c.explicit)
 		if got.MemoryBytes != c.want || !strings.Contains(got.Reason, c.reason) || got.AboveLimit != (c.explicit > 1<<30) {
 			t.Errorf("%+v: got %+v", c, got)
 		}

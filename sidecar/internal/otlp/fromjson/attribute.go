@@ -24,7 +24,7 @@ const (
 // plainAttribute writes the KeyValue at Pos if it is a short string attribute with no escapes.
 // Those are most of a request's text, and this spares them the general way.
 func (c *converter) plainAttribute(f *field) bool {
-	text := c.Data[c.Pos:]
+	text := c.json.Data[c.json.Pos:]
 	if len(text) < len(beforeKey) || string(text[:len(beforeKey)]) != beforeKey {
 		return false
 	}
@@ -45,6 +45,6 @@ func (c *converter) plainAttribute(f *field) bool {
 	}
 	out := append(append(c.out, byte(f.tag), byte(size), keyTag, byte(len(key))), key...)
 	c.out = append(append(out, valueTag, byte(len(value)+2), stringValueTag, byte(len(value))), value...)
-	c.Pos += end
+	c.json.Pos += end
 	return true
 }

@@ -31,8 +31,8 @@ func (c *converter) object(m *message, depth int) error {
 }
 
 func (c *converter) fields(m *message, p *progress, depth int) error {
-	c.Pos++
-	if c.Take('}') {
+	c.json.Pos++
+	if c.json.Take('}') {
 		return nil
 	}
 	for next := 0; ; {
@@ -58,20 +58,20 @@ func (c *converter) fields(m *message, p *progress, depth int) error {
 				return schema.InField(f.Name, err)
 			}
 		}
-		if c.Take(',') {
+		if c.json.Take(',') {
 			continue
 		}
-		_, err := c.More('}')
+		_, err := c.json.More('}')
 		return err
 	}
 }
 
 // exactKey passes a key in the standard spelling and its colon, without scanning it as a string.
 func (c *converter) exactKey(m *message, next int) *field {
-	if c.Peek() != '"' || len(c.Data)-c.Pos < 9 {
+	if c.json.Peek() != '"' || len(c.json.Data)-c.json.Pos < 9 {
 		return nil
 	}
-	text := c.Data[c.Pos+1:]
+	text := c.json.Data[c.json.Pos+1:]
 	start := binary.LittleEndian.Uint64(text)
 	for range m.fields {
 		if next >= len(m.fields) {
@@ -79,7 +79,7 @@ func (c *converter) exactKey(m *message, next int) *field {
 		}
 		f := m.fields[next]
 		if n := len(f.key); start&f.keyMask == f.keyStart && n < len(text) && text[n] == ':' && (n <= 8 || string(text[:n]) == f.key) {
-			c.Pos += n + 2
+			c.json.Pos += n + 2
 			return f
 		}
 		next++
@@ -89,7 +89,7 @@ func (c *converter) exactKey(m *message, next int) *field {
 
 // otherKey reads a key in any spelling. If it names no field, it deals with the value too and returns nil.
 func (c *converter) otherKey(m *message, p *progress, depth int) (*field, error) {
-	raw, escaped, err := c.Key()
+	raw, escaped, err := c.json.Key()
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (c *converter) otherKey(m *message, p *progress, depth int) (*field, error)
 // wrappedOneof reads the value of a key that is named for a oneof. Encoders that know nothing of
 // protobuf nest the chosen field there, and protobufjs can put that field's name there.
 func (c *converter) wrappedOneof(m *message, p *progress, depth int) error {
-	if c.Peek() == '{' {
+	if c.json.Peek() == '{' {
 		p.wrapped = true
 		defer func() { p.wrapped = false }()
 		return c.fields(m, p, depth)
@@ -183,35 +183,35 @@ func (c *converter) single(f *field, depth int) error {
 }
 
 func (c *converter) takeNull() bool {
-	return c.Peek() == 'n' && c.takeWord("null")
+	return c.json.Peek() == 'n' && c.takeWord("null")
 }
 
 func (c *converter) takeWord(word string) bool {
-	if !bytes.HasPrefix(c.Data[c.Pos:], []byte(word)) {
+	if !bytes.HasPrefix(c.json.Data[c.json.Pos:], []byte(word)) {
 		return false
 	}
-	c.Pos += len(word)
+	c.json.Pos += len(word)
 	return true
 }
 
 // takeEmpty passes an empty object or array. Lua and PHP cannot tell the two apart.
 func (c *converter) takeEmpty(opening, closing byte) bool {
-	start := c.Pos
-	if c.Take(opening) && c.Take(closing) {
+	start := c.json.Pos
+	if c.json.Take(opening) && c.json.Take(closing) {
 		return true
 	}
-	c.Pos = start
+	c.json.Pos = start
 	return false
 }
 
 func (c *converter) list(f *field, depth int) (err error) {
-	if !c.Take('[') {
+	if !c.json.Take('[') {
 		if c.takeEmpty('{', '}') {
 			return nil
 		}
 		return c.wrongType("an array")
 	}
-	if c.Take(']') {
+	if c.json.Take(']') {
 		return nil
 	}
 	start := 0
@@ -230,8 +230,8 @@ func (c *converter) list(f *field, depth int) (err error) {
 		default:
 			err = c.single(f, depth)
 		}
-		if err == nil && !c.Take(',') {
-			more, err = c.More(']')
+		if err == nil && !c.json.Take(',') {
+			more, err = c.json.More(']')
 		}
 		if err != nil {
 			return schema.AtIndex(index, err)
@@ -264,7 +264,7 @@ func (c *converter) nested(f *field, depth int) error {
 		return err
 	}
 	m := f.message
-	switch first := c.Peek(); {
+	switch first := c.json.Peek(); {
 	case first == '{':
 		err = c.object(m, depth)
 	case c.takeEmpty('[', ']'):
@@ -285,7 +285,7 @@ func (c *converter) nested(f *field, depth int) error {
 // untypedValue writes a plain JSON value that stands in place of an AnyValue.
 func (c *converter) untypedValue(m *message, depth int) error {
 	name := "stringvalue"
-	switch first, start := c.Peek(), c.Pos; first {
+	switch first, start := c.json.Peek(), c.json.Pos; first {
 	case '"':
 	case '[':
 		name = "arrayvalue"
@@ -293,10 +293,10 @@ func (c *converter) untypedValue(m *message, depth int) error {
 		name = "boolvalue"
 	default:
 		name = "intvalue"
-		if bytes.ContainsAny(c.Bare(), ".eEIN") {
+		if bytes.ContainsAny(c.json.Bare(), ".eEIN") {
 			name = "doublevalue"
 		}
-		c.Pos = start
+		c.json.Pos = start
 	}
 	return c.single(m.byFoldedName[name], depth)
 }

@@ -21,7 +21,7 @@ func (c *converter) number(f *field) (err error) {
 	value, isPlain := c.plainInteger(f)
 	switch {
 	case isPlain:
-	case c.Peek() == '{' && f.Is64Bit():
+	case c.json.Peek() == '{' && f.Is64Bit():
 		value, err = c.halves()
 		if err != nil {
 			return err
@@ -59,7 +59,7 @@ func (c *converter) number(f *field) (err error) {
 
 // plainInteger reads the usual number, which is only digits, if the field holds it as it is.
 func (c *converter) plainInteger(f *field) (value uint64, ok bool) {
-	text, quotes := c.Data[c.Pos:], 0
+	text, quotes := c.json.Data[c.json.Pos:], 0
 	if len(text) > 0 && text[0] == '"' {
 		text, quotes = text[1:], 1
 	}
@@ -70,7 +70,7 @@ func (c *converter) plainInteger(f *field) (value uint64, ok bool) {
 	if next := text[count]; quotes == 1 && next != '"' || quotes == 0 && next != ',' && next != '}' && next != ']' {
 		return 0, false
 	}
-	c.Pos += count + 2*quotes
+	c.json.Pos += count + 2*quotes
 	if f.Kind == protoreflect.DoubleKind {
 		value = math.Float64bits(float64(value))
 	}

@@ -17,7 +17,7 @@ import (
 
 // A converter reads one body.
 type converter struct {
-	jsonscan.Scanner
+	json    jsonscan.Scanner
 	account *memory.Account
 	signal  protocol.Signal
 	out     []byte
@@ -36,12 +36,12 @@ func ToWire(signal protocol.Signal, json []byte, account *memory.Account) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	c := converter{Scanner: jsonscan.Scanner{Lenient: true}, account: account, signal: signal}
-	c.Data, err = jsonscan.UTF8(json, account)
+	c := converter{json: jsonscan.Scanner{Lenient: true}, account: account, signal: signal}
+	c.json.Data, err = jsonscan.UTF8(json, account)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.reserve(len(c.Data) / 8 * 5); err != nil {
+	if err := c.reserve(len(c.json.Data) / 8 * 5); err != nil {
 		return nil, err
 	}
 	if err := c.requests(plans()[request.Index]); err != nil {
@@ -60,8 +60,8 @@ func (c *converter) requests(m *message) error {
 	count := 0
 	one := func() error {
 		start := len(c.out)
-		if c.Peek() != '{' {
-			return c.Expected("an OTLP request, which starts with '{'")
+		if c.json.Peek() != '{' {
+			return c.json.Expected("an OTLP request, which starts with '{'")
 		}
 		if err := c.object(m, 0); err != nil {
 			if count > 0 {
@@ -77,7 +77,7 @@ func (c *converter) requests(m *message) error {
 	}
 	for c.skipSeparators() {
 		var err error
-		if c.Peek() == '[' {
+		if c.json.Peek() == '[' {
 			err = c.elements(one)
 		} else {
 			err = one()
@@ -95,12 +95,12 @@ func (c *converter) requests(m *message) error {
 // skipSeparators passes what files and streams put between requests, and reports whether more follows.
 func (c *converter) skipSeparators() bool {
 	const recordSeparator, endOfFile = 0x1E, 0x1A
-	for !c.AtEnd() {
-		switch next := c.Peek(); {
+	for !c.json.AtEnd() {
+		switch next := c.json.Peek(); {
 		case next == 0 || next == recordSeparator || next == endOfFile:
-			c.Pos++
-		case bytes.HasPrefix(c.Data[c.Pos:], []byte(jsonscan.ByteOrderMark)):
-			c.Pos += len(jsonscan.ByteOrderMark)
+			c.json.Pos++
+		case bytes.HasPrefix(c.json.Data[c.json.Pos:], []byte(jsonscan.ByteOrderMark)):
+			c.json.Pos += len(jsonscan.ByteOrderMark)
 		default:
 			return true
 		}
@@ -111,11 +111,11 @@ func (c *converter) skipSeparators() bool {
 // unknown skips the value of a key that the message lacks, as OTLP requires, but notes where that
 // could lose a sender's data.
 func (c *converter) unknown(m *message, p *progress, key []byte, depth int) error {
-	first, start := c.Peek(), c.Pos
+	first, start := c.json.Peek(), c.json.Pos
 	if err := c.skip(depth, true); err != nil {
 		return err
 	}
-	if first == 'n' || len(bytes.Trim(c.Data[start:c.Pos], "{}[] \t\r\n")) == 0 {
+	if first == 'n' || len(bytes.Trim(c.json.Data[start:c.json.Pos], "{}[] \t\r\n")) == 0 {
 		return nil
 	}
 	p.stray = key
@@ -142,12 +142,12 @@ func (c *converter) unknown(m *message, p *progress, key []byte, depth int) erro
 }
 
 func (c *converter) skip(outer int, inObject bool) error {
-	first := c.Peek()
+	first := c.json.Peek()
 	if first != '{' && first != '[' {
 		_, _, err := c.scalar("a value")
 		return err
 	}
-	depth, err := c.Inner(outer, inObject)
+	depth, err := c.json.Inner(outer, inObject)
 	if err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (c *converter) elements(read func() error) error { return c.each(']', read)
 // members calls read at the value of each member of the object at Pos, with its raw key.
 func (c *converter) members(read func(key []byte) error) error {
 	return c.each('}', func() error {
-		key, _, err := c.Key()
+		key, _, err := c.json.Key()
 		if err != nil {
 			return err
 		}
@@ -172,11 +172,11 @@ func (c *converter) members(read func(key []byte) error) error {
 }
 
 func (c *converter) each(closing byte, read func() error) (err error) {
-	c.Pos++
-	for more := !c.Take(closing); more && err == nil; {
+	c.json.Pos++
+	for more := !c.json.Take(closing); more && err == nil; {
 		err = read()
 		if err == nil {
-			more, err = c.More(closing)
+			more, err = c.json.More(closing)
 		}
 	}
 	return err

@@ -11,9 +11,9 @@ import (
 
 // scalar reads a string, unescaped, or a bare value. The text is valid until the next read.
 func (c *converter) scalar(expected string) (text []byte, quoted bool, err error) {
-	switch c.Peek() {
+	switch c.json.Peek() {
 	case '"':
-		text, escaped, err := c.String()
+		text, escaped, err := c.json.String()
 		if escaped {
 			text, err = c.unescape(text, true)
 		}
@@ -21,8 +21,8 @@ func (c *converter) scalar(expected string) (text []byte, quoted bool, err error
 	case '{', '[':
 		return nil, false, c.wrongType(expected)
 	}
-	start := c.Pos
-	text = c.Bare()
+	start := c.json.Pos
+	text = c.json.Bare()
 	if jsonscan.IsNumber(text) {
 		return text, false, nil
 	}
@@ -30,8 +30,8 @@ func (c *converter) scalar(expected string) (text []byte, quoted bool, err error
 	case "true", "false", "null", "NaN", "Infinity", "-Infinity": // Python writes the last three
 		return text, false, nil
 	}
-	c.Pos = start
-	return nil, false, c.Expected(expected)
+	c.json.Pos = start
+	return nil, false, c.json.Expected(expected)
 }
 
 func isNull(text []byte, quoted bool) bool { return !quoted && string(text) == "null" }
@@ -51,7 +51,7 @@ func (c *converter) unescape(raw []byte, escaped bool) (text []byte, err error) 
 // wrongType returns the error for the value at Pos.
 func (c *converter) wrongType(expected string) error {
 	var found string
-	switch first := c.Peek(); {
+	switch first := c.json.Peek(); {
 	case first == '{':
 		found = "an object"
 	case first == '[':
@@ -63,7 +63,7 @@ func (c *converter) wrongType(expected string) error {
 	case first == '-' || first-'0' <= 9:
 		found = "a number"
 	default:
-		return c.Expected(expected)
+		return c.json.Expected(expected)
 	}
 	return badValue("expected %s, but found %s", expected, found)
 }
@@ -83,7 +83,7 @@ func (c *converter) bytes(f *field) error {
 	if err != nil {
 		return err
 	}
-	if first := c.Peek(); first == '"' {
+	if first := c.json.Peek(); first == '"' {
 		err = c.encodedBytes(f)
 	} else {
 		err = c.listedBytes()
@@ -181,7 +181,7 @@ func (c *converter) listedBytes() error {
 		count++
 		return nil
 	}
-	switch c.Peek() {
+	switch c.json.Peek() {
 	case '[':
 		return c.elements(one)
 	case '{':
@@ -189,7 +189,7 @@ func (c *converter) listedBytes() error {
 			switch {
 			case string(key) == strconv.Itoa(count):
 				return one()
-			case string(key) == "data" && count == 0 && c.Peek() == '[':
+			case string(key) == "data" && count == 0 && c.json.Peek() == '[':
 				return c.elements(one)
 			case string(key) == "type":
 				_, _, err := c.scalar("a string")

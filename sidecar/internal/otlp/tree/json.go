@@ -18,22 +18,22 @@ func FromJSON(json []byte, account *memory.Account, maxOutputBytes int) ([][]byt
 	if err != nil {
 		return nil, err
 	}
-	r := jsonReader{Scanner: jsonscan.Scanner{Data: text}, account: account, tape: tape.NewWriter(account, maxOutputBytes)}
+	r := jsonReader{json: jsonscan.Scanner{Data: text}, account: account, tape: tape.NewWriter(account, maxOutputBytes)}
 	r.recent = newRecent(text)
 	defer r.recent.release()
 	r.tape.Expect(len(text) / 32)
 	if err := r.value(-1, false); err != nil {
 		return nil, err
 	}
-	if !r.AtEnd() {
-		return nil, r.Expected("the end, as a tree is one request")
+	if !r.json.AtEnd() {
+		return nil, r.json.Expected("the end, as a tree is one request")
 	}
 	account.Free(r.scratch)
 	return r.tape.Finish()
 }
 
 type jsonReader struct {
-	jsonscan.Scanner
+	json    jsonscan.Scanner
 	account *memory.Account
 	tape    *tape.Writer
 	recent  *recent
@@ -41,26 +41,26 @@ type jsonReader struct {
 }
 
 func (r *jsonReader) value(outer int, inObject bool) error {
-	switch first := r.Peek(); first {
+	switch first := r.json.Peek(); first {
 	case '"':
-		text, err := r.intern(r.String())
+		text, err := r.intern(r.json.String())
 		r.tape.Text(text)
 		return err
 	case '{', '[':
-		depth, err := r.Inner(outer, inObject)
+		depth, err := r.json.Inner(outer, inObject)
 		if err != nil {
 			return err
 		}
 		if first == '[' {
 			return r.array(depth)
 		}
-		if bytes.HasPrefix(r.Data[r.Pos:], []byte(`{"key"`)) {
+		if bytes.HasPrefix(r.json.Data[r.json.Pos:], []byte(`{"key"`)) {
 			return r.attribute(depth)
 		}
 		return r.object(depth)
 	}
-	start := r.Pos
-	bare := r.Bare()
+	start := r.json.Pos
+	bare := r.json.Bare()
 	switch {
 	case jsonscan.IsNumber(bare):
 		number, _ := strconv.ParseFloat(string(bare), 64) // one that is too large is infinite, as in JavaScript
@@ -70,8 +70,8 @@ func (r *jsonReader) value(outer int, inObject bool) error {
 	case string(bare) == "null":
 		r.tape.Null()
 	default:
-		r.Pos = start
-		return r.Expected("a value")
+		r.json.Pos = start
+		return r.json.Expected("a value")
 	}
 	return nil
 }
@@ -79,7 +79,7 @@ func (r *jsonReader) value(outer int, inObject bool) error {
 // attribute is object for one that is likely to come again.
 func (r *jsonReader) attribute(depth int) error {
 	const enoughBytes = 256
-	text, start := r.Data[r.Pos:], r.Pos
+	text, start := r.json.Data[r.json.Pos:], r.json.Pos
 	// Its end is not known yet, but the first brace is close to it.
 	most := text[:min(len(text), enoughBytes)]
 	if brace := bytes.IndexByte(most, '}'); brace >= 0 {
@@ -88,19 +88,19 @@ func (r *jsonReader) attribute(depth int) error {
 	slot := r.recent.slot(most)
 	if size := r.recent.match(slot, text, 0, depth); size > 0 {
 		r.tape.Repeat(slot.value)
-		r.Pos += size
+		r.json.Pos += size
 		return nil
 	}
 	err := r.object(depth)
-	r.recent.remember(slot, r.Data[start:r.Pos], 0, depth, r.tape.Last())
+	r.recent.remember(slot, r.json.Data[start:r.json.Pos], 0, depth, r.tape.Last())
 	return err
 }
 
 func (r *jsonReader) object(depth int) error {
-	r.Pos++
+	r.json.Pos++
 	r.tape.BeginObject()
-	for more := !r.Take('}'); more; {
-		key, err := r.intern(r.Key())
+	for more := !r.json.Take('}'); more; {
+		key, err := r.intern(r.json.Key())
 		if err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func (r *jsonReader) object(depth int) error {
 		if err := r.value(depth, true); err != nil {
 			return err
 		}
-		more, err = r.More('}')
+		more, err = r.json.More('}')
 		if err != nil {
 			return err
 		}
@@ -118,13 +118,13 @@ func (r *jsonReader) object(depth int) error {
 }
 
 func (r *jsonReader) array(depth int) (err error) {
-	r.Pos++
+	r.json.Pos++
 	r.tape.BeginArray()
-	for more := !r.Take(']'); more; {
+	for more := !r.json.Take(']'); more; {
 		if err := r.value(depth, false); err != nil {
 			return err
 		}
-		more, err = r.More(']')
+		more, err = r.json.More(']')
 		if err != nil {
 			return err
 		}

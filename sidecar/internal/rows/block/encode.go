@@ -103,7 +103,7 @@ func (e *encoder) writeValues(n *Node) {
 	width := n.width()
 	for i := range e.views {
 		s := &e.views[i]
-		data, ends := s.dataOf(n.Stream), s.wordsOf(n.Stream)
+		data, ends := s.segment.dataOf(n.Stream), s.segment.wordsOf(n.Stream)
 		if len(data) == 0 {
 			continue
 		}
@@ -121,7 +121,7 @@ func (e *encoder) writeOffsets(n *Node) {
 	var total uint64
 	for i := range e.views {
 		s := &e.views[i]
-		offsets := s.wordsOf(n.Stream)
+		offsets := s.segment.wordsOf(n.Stream)
 		for _, x := range s.extents(n, &e.spare) {
 			ends, start := offsets[x.from+1:x.to+1], offsets[x.from]
 			if len(ends) == 1 {
@@ -190,14 +190,14 @@ func (e *encoder) writeLabels(n *Node) {
 	blockIDs := e.blockIDs
 	for i := range e.views {
 		s := &e.views[i]
-		ids := s.wordsOf(n.Stream)
+		ids := s.segment.wordsOf(n.Stream)
 		if len(ids) == 0 {
 			continue
 		}
 		for _, x := range s.extents(n, &e.spare) {
 			e.repeat(e.translate(ids[x.from:x.to], blockIDs, shift), int(x.times))
 		}
-		blockIDs = blockIDs[len(s.wordsOf(hashesStream)):]
+		blockIDs = blockIDs[len(s.segment.wordsOf(hashesStream)):]
 	}
 }
 
@@ -207,7 +207,7 @@ func (e *encoder) mergeLabels(n *Node) (count int) {
 	e.blockIDs = e.blockIDs[:0]
 	for i := range e.views {
 		s := &e.views[i]
-		ids, hashes := s.wordsOf(n.Stream), s.wordsOf(hashesStream)
+		ids, hashes := s.segment.wordsOf(n.Stream), s.segment.wordsOf(hashesStream)
 		if len(ids) == 0 {
 			continue
 		}
@@ -215,12 +215,12 @@ func (e *encoder) mergeLabels(n *Node) (count int) {
 		blockIDs := e.blockIDs[len(e.blockIDs)-len(hashes):]
 		whole := s.whole()
 		if whole {
-			e.adopt(n, s.Segment, ids, blockIDs)
+			e.adopt(n, s.segment, ids, blockIDs)
 		}
 		for _, x := range s.extents(n, &e.spare) {
 			count += x.count()
 			if !whole {
-				e.adopt(n, s.Segment, ids[x.from:x.to], blockIDs)
+				e.adopt(n, s.segment, ids[x.from:x.to], blockIDs)
 			}
 		}
 	}

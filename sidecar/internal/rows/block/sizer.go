@@ -30,7 +30,7 @@ type sizer struct {
 
 // A tally counts the values of one Labels node, and its distinct ones.
 type tally struct {
-	counts
+	now      counts
 	before   counts
 	distinct dictionary
 }
@@ -82,11 +82,11 @@ func (z *sizer) try(s *Segment, from, to, limit int, force bool) bool {
 	total := plain + z.layout.blockBytes
 	for i, n := range z.layout.labels {
 		t := &z.tallies[i]
-		t.labels = len(t.distinct.hashes)
-		t.before = t.counts
+		t.now.labels = len(t.distinct.hashes)
+		t.before = t.now
 		if n.pathsOf != nil {
 			for _, e := range v.extents(n.pathsOf, &z.spare) {
-				t.holders += e.count()
+				t.now.holders += e.count()
 			}
 		}
 		z.pass++
@@ -95,10 +95,10 @@ func (z *sizer) try(s *Segment, from, to, limit int, force bool) bool {
 			z.note(t, s, n, ids)
 		}
 		if whole && len(n.path) == 0 {
-			t.values += s.rows
+			t.now.values += s.rows
 		} else if len(ids) > 0 {
 			for _, e := range v.extents(n, &z.spare) {
-				t.values += e.count()
+				t.now.values += e.count()
 				if !whole {
 					z.note(t, s, n, ids[e.from:e.to])
 				}
@@ -109,8 +109,8 @@ func (z *sizer) try(s *Segment, from, to, limit int, force bool) bool {
 	if total > limit && !force {
 		for i := range z.tallies {
 			t := &z.tallies[i]
-			t.counts = t.before
-			t.distinct.truncate(t.labels)
+			t.now = t.before
+			t.distinct.truncate(t.now.labels)
 		}
 		return false
 	}
@@ -135,9 +135,9 @@ func (z *sizer) note(t *tally, s *Segment, n *Node, ids []uint32) {
 func (t *tally) bytes(n *Node) int {
 	distinct := len(t.distinct.hashes) - 1
 	if n.pathsOf != nil {
-		size := t.holders * pathBytes * min(distinct, maxPaths)
+		size := t.now.holders * pathBytes * min(distinct, maxPaths)
 		if distinct > maxPaths {
-			size += t.values * sharedPathBytes
+			size += t.now.values * sharedPathBytes
 		}
 		return size
 	}
@@ -149,7 +149,7 @@ func (t *tally) bytes(n *Node) int {
 	if n.Type.Width == 0 {
 		size = 8*entries + len(t.distinct.text)
 	}
-	return size + t.values<<idShift(entries)
+	return size + t.now.values<<idShift(entries)
 }
 
 // idShift is the binary logarithm of the size of an id, for a dictionary of so many entries.

@@ -17,7 +17,7 @@ func (e extent) count() int { return int(e.to-e.from) * int(e.times) }
 
 // A view is some rows of a segment.
 type view struct {
-	*Segment
+	segment  *Segment
 	from, to int
 	// runs are those of the rows, by level.
 	runs [RowLevel][]extent
@@ -25,7 +25,7 @@ type view struct {
 
 // view appends to clipped whatever runs it has to shorten.
 func (s *Segment) view(from, to int, clipped *[]extent) view {
-	v := view{Segment: s, from: from, to: to}
+	v := view{segment: s, from: from, to: to}
 	for level := range v.runs {
 		v.runs[level] = asExtents(s.wordsOf(firstRunsStream + level))
 		if !v.whole() {
@@ -37,14 +37,14 @@ func (s *Segment) view(from, to int, clipped *[]extent) view {
 	return v
 }
 
-func (v *view) whole() bool { return v.to-v.from == v.rows }
+func (v *view) whole() bool { return v.to-v.from == v.segment.rows }
 
 // extents returns the values that the rows have in a node, in order. The result may be in spare.
 func (v *view) extents(n *Node, spare *[]extent) []extent {
 	if n.level == RowLevel {
 		e := extent{uint32(v.from), uint32(v.to), 1}
 		for _, stream := range n.path {
-			offsets := v.wordsOf(stream)
+			offsets := v.segment.wordsOf(stream)
 			e.from, e.to = offsets[e.from], offsets[e.to]
 		}
 		*spare = append((*spare)[:0], e)
@@ -52,7 +52,7 @@ func (v *view) extents(n *Node, spare *[]extent) []extent {
 	}
 	runs := v.runs[n.level]
 	for _, stream := range n.path {
-		offsets := v.wordsOf(stream)
+		offsets := v.segment.wordsOf(stream)
 		found := (*spare)[:0] // may be runs itself: writing never passes reading
 		if offsets[len(offsets)-1] == 0 {
 			return found
@@ -90,8 +90,8 @@ func clip(dst, runs []extent, from, to int) []extent {
 // measure returns what the rows add to the server's block, apart from its dictionaries and their
 // ids, and their size with every shared value and label written out.
 func (v *view) measure(spare *[]extent) (blockBytes, expandedBytes int) {
-	blockBytes = (v.to - v.from) * v.layout.rowBytes
-	for _, n := range v.layout.nodes {
+	blockBytes = (v.to - v.from) * v.segment.layout.rowBytes
+	for _, n := range v.segment.layout.nodes {
 		count, text := v.to-v.from, 0
 		hasText := n.Form == Strings || n.Form == Labels && (n.sent || n.textCopies > 0) && n.Type.Width == 0
 		if hasText || len(n.path) > 0 {
@@ -99,7 +99,7 @@ func (v *view) measure(spare *[]extent) (blockBytes, expandedBytes int) {
 			for _, e := range v.extents(n, spare) {
 				count += e.count()
 				if hasText && e.from < e.to {
-					text += v.textBytes(n, e) * int(e.times)
+					text += v.segment.textBytes(n, e) * int(e.times)
 				}
 			}
 		}

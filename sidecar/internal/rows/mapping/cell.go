@@ -26,8 +26,8 @@ type word func(reader.Value) uint64
 
 const outOfRange = "the value is out of the type's range"
 
-func (t *target) cell(typ *column.Type, kind reader.Kind) cell {
-	if encode := t.word(typ, kind); encode != nil {
+func (b *binding) cell(typ *column.Type, kind reader.Kind) cell {
+	if encode := b.word(typ, kind); encode != nil {
 		return func(w *worker, v reader.Value) []byte {
 			return binary.LittleEndian.AppendUint64(w.cell[:0], encode(v))[:typ.Width]
 		}
@@ -39,43 +39,43 @@ func (t *target) cell(typ *column.Type, kind reader.Kind) cell {
 		return func(w *worker, v reader.Value) []byte {
 			text := w.reader.TextOf(v)
 			if len(text) > typ.Width {
-				t.reject("it has %d bytes", len(text))
+				b.reject("it has %d bytes", len(text))
 			}
 			w.text = append(scratch.Reserve(&w.meter, w.text[:0], typ.Width), text...)[:typ.Width]
 			clear(w.text[len(text):])
 			return w.text
 		}
 	case column.UUID:
-		return t.uuidCell(kind)
+		return b.uuidCell(kind)
 	case column.Int, column.Uint:
-		return t.wideIntegerCell(typ, kind)
+		return b.wideIntegerCell(typ, kind)
 	}
-	misfit("column %s has the type %s, which no source can fill", t.name, t.typ.Text)
+	misfit("column %s has the type %s, which no source can fill", b.name, b.typ.Text)
 	return nil
 }
 
 // word returns nil for other types.
-func (t *target) word(typ *column.Type, kind reader.Kind) word {
+func (b *binding) word(typ *column.Type, kind reader.Kind) word {
 	switch {
 	case (typ.Class == column.Int || typ.Class == column.Uint) && typ.Width <= 8:
-		return t.integerWord(typ, kind)
+		return b.integerWord(typ, kind)
 	case typ.Class == column.Bool:
-		return t.boolWord(kind)
+		return b.boolWord(kind)
 	case typ.Class == column.Float:
-		return t.floatWord(typ, kind)
+		return b.floatWord(typ, kind)
 	case typ.Class == column.Enum:
-		return t.enumWord(typ, kind)
+		return b.enumWord(typ, kind)
 	case typ.Class == column.Date:
-		return t.dateWord(typ, kind)
+		return b.dateWord(typ, kind)
 	case typ.Class == column.DateTime:
-		return t.timeWord(typ, kind)
+		return b.timeWord(typ, kind)
 	default:
 		return nil
 	}
 }
 
-func (t *target) wordPutter(n *block.Node, kind reader.Kind) putter {
-	encode := t.word(n.Type, kind)
+func (b *binding) wordPutter(n *block.Node, kind reader.Kind) putter {
+	encode := b.word(n.Type, kind)
 	stream := n.Stream
 	width := n.Type.Width
 	if encode == nil {
@@ -84,19 +84,19 @@ func (t *target) wordPutter(n *block.Node, kind reader.Kind) putter {
 	return func(w *worker, v reader.Value) { w.streams[stream].PutNumber(encode(v), width) }
 }
 
-func (t *target) needInteger(typ *column.Type, kind reader.Kind) {
+func (b *binding) needInteger(typ *column.Type, kind reader.Kind) {
 	taken := []reader.Kind{reader.Int, reader.Uint, reader.Enum, reader.Bool, reader.Double, reader.Number, reader.Text}
 	if typ.Width >= 8 {
 		taken = append(taken, reader.Time)
 	}
-	if typ.Class == column.Uint && typ.Width >= t.source.IDBytes {
+	if typ.Class == column.Uint && typ.Width >= b.source.IDBytes {
 		taken = append(taken, reader.ID)
 	}
-	t.need(kind, taken...)
+	b.need(kind, taken...)
 }
 
-func (t *target) integerWord(typ *column.Type, kind reader.Kind) word {
-	t.needInteger(typ, kind)
+func (b *binding) integerWord(typ *column.Type, kind reader.Kind) word {
+	b.needInteger(typ, kind)
 	least, most := int64(0), uint64(math.MaxUint64)>>(64-8*typ.Width)
 	if typ.Class == column.Int {
 		most >>= 1
@@ -105,16 +105,16 @@ func (t *target) integerWord(typ *column.Type, kind reader.Kind) word {
 	return func(v reader.Value) uint64 {
 		number, negative, ok := smallInteger(v)
 		if !ok {
-			wide := t.bigInteger(v)
+			wide := b.bigInteger(v)
 			number, negative = wide.Uint64(), wide.Sign() < 0
 			if wide.IsInt64() {
 				number = uint64(wide.Int64())
 			} else if !wide.IsUint64() {
-				t.reject(outOfRange)
+				b.reject(outOfRange)
 			}
 		}
 		if negative && int64(number) < least || !negative && number > most {
-			t.reject(outOfRange)
+			b.reject(outOfRange)
 		}
 		return number
 	}
@@ -135,7 +135,7 @@ func smallInteger(v reader.Value) (number uint64, negative, ok bool) {
 const maxNumberBytes = 400
 
 // bigInteger reads the values that smallInteger does not.
-func (t *target) bigInteger(v reader.Value) *big.Int {
+func (b *binding) bigInteger(v reader.Value) *big.Int {
 	switch number := math.Float64frombits(v.Number); v.Kind {
 	case reader.ID:
 		return new(big.Int).SetBytes(v.Bytes())
@@ -145,29 +145,29 @@ func (t *target) bigInteger(v reader.Value) *big.Int {
 			return whole
 		}
 	case reader.Text:
-		if whole, ok := new(big.Int).SetString(t.shortText(v), 10); ok {
+		if whole, ok := new(big.Int).SetString(b.shortText(v), 10); ok {
 			return whole
 		}
 	default:
-		t.rejectKind(v)
+		b.rejectKind(v)
 	}
-	t.reject("it is not a whole number")
+	b.reject("it is not a whole number")
 	return nil
 }
 
 // shortText returns text that should spell a number, a time or a name, without space around it.
-func (t *target) shortText(v reader.Value) string {
+func (b *binding) shortText(v reader.Value) string {
 	if v.Kind != reader.Text {
-		t.rejectKind(v)
+		b.rejectKind(v)
 	}
 	if len(v.Bytes()) > maxNumberBytes {
-		t.reject("it is a text of %d bytes", len(v.Bytes()))
+		b.reject("it is a text of %d bytes", len(v.Bytes()))
 	}
 	return string(bytes.TrimSpace(v.Bytes()))
 }
 
-func (t *target) wideIntegerCell(typ *column.Type, kind reader.Kind) cell {
-	t.needInteger(typ, kind)
+func (b *binding) wideIntegerCell(typ *column.Type, kind reader.Kind) cell {
+	b.needInteger(typ, kind)
 	signed, bits := typ.Class == column.Int, 8*typ.Width
 	if signed {
 		bits--
@@ -183,19 +183,19 @@ func (t *target) wideIntegerCell(typ *column.Type, kind reader.Kind) cell {
 			w.cell = [len(w.cell)]byte{}
 			binary.LittleEndian.PutUint64(out, number)
 		} else {
-			wide := t.bigInteger(v)
+			wide := b.bigInteger(v)
 			negative = wide.Sign() < 0
 			if negative {
 				wide.Not(wide)
 			}
 			if wide.BitLen() > bits {
-				t.reject(outOfRange)
+				b.reject(outOfRange)
 			}
 			slices.Reverse(wide.FillBytes(out))
 		}
 		if negative {
 			if !signed {
-				t.reject(outOfRange)
+				b.reject(outOfRange)
 			}
 			for i := range out {
 				out[i] = ^out[i]
@@ -205,17 +205,17 @@ func (t *target) wideIntegerCell(typ *column.Type, kind reader.Kind) cell {
 	}
 }
 
-func (t *target) boolWord(kind reader.Kind) word {
-	t.need(kind, reader.Bool, reader.Int, reader.Uint, reader.Text)
+func (b *binding) boolWord(kind reader.Kind) word {
+	b.need(kind, reader.Bool, reader.Int, reader.Uint, reader.Text)
 	return func(v reader.Value) uint64 {
 		if number, _, ok := smallInteger(v); ok && number <= 1 {
 			return number
 		} else if ok {
-			t.reject("it is neither 0 nor 1")
+			b.reject("it is neither 0 nor 1")
 		}
-		truth, err := strconv.ParseBool(t.shortText(v))
+		truth, err := strconv.ParseBool(b.shortText(v))
 		if err != nil {
-			t.reject("it is neither true nor false")
+			b.reject("it is neither true nor false")
 		}
 		if truth {
 			return 1
@@ -225,8 +225,8 @@ func (t *target) boolWord(kind reader.Kind) word {
 }
 
 // floatWord rounds to the nearest number of the type, except an integer that is no measurement.
-func (t *target) floatWord(typ *column.Type, kind reader.Kind) word {
-	t.need(kind, reader.Double, reader.Number, reader.Int, reader.Uint, reader.Text)
+func (b *binding) floatWord(typ *column.Type, kind reader.Kind) word {
+	b.need(kind, reader.Double, reader.Number, reader.Int, reader.Uint, reader.Text)
 	exact := uint64(1) << 53
 	if typ.Width == 4 {
 		exact = 1 << 24
@@ -243,21 +243,21 @@ func (t *target) floatWord(typ *column.Type, kind reader.Kind) word {
 				number, size = float64(int64(size)), -size
 			}
 			if size > exact && kind != reader.Number && size/(size&-size) > exact {
-				t.reject("the integer has more digits than the type keeps")
+				b.reject("the integer has more digits than the type keeps")
 			}
 		case reader.Absent:
 		default:
 			var err error
-			number, err = strconv.ParseFloat(t.shortText(v), 64)
+			number, err = strconv.ParseFloat(b.shortText(v), 64)
 			if err != nil {
-				t.reject("it is not a number that the type can hold")
+				b.reject("it is not a number that the type can hold")
 			}
 		}
 		if typ.Width == 8 {
 			return math.Float64bits(number)
 		}
 		if math.Abs(number) > math.MaxFloat32 && !math.IsInf(number, 0) {
-			t.reject(outOfRange)
+			b.reject(outOfRange)
 		}
 		return uint64(math.Float32bits(float32(number)))
 	}
@@ -278,8 +278,8 @@ func foldName(dst, name []byte) []byte {
 
 // enumWord matches text by name and integers by value. The names of an OTLP enum also match in
 // their long form, such as SPAN_KIND_SERVER. An absent value is the empty name.
-func (t *target) enumWord(typ *column.Type, kind reader.Kind) word {
-	t.need(kind, reader.Enum, reader.Text, reader.Int, reader.Uint)
+func (b *binding) enumWord(typ *column.Type, kind reader.Kind) word {
+	b.need(kind, reader.Enum, reader.Text, reader.Int, reader.Uint)
 	byName := map[string]uint64{}
 	byEnum := map[string]uint64{}
 	values := map[uint64]bool{}
@@ -300,18 +300,18 @@ func (t *target) enumWord(typ *column.Type, kind reader.Kind) word {
 			}
 		}
 		if !ok && v.Kind == reader.Absent {
-			t.reject("it is absent; name a member for that case with first()")
+			b.reject("it is absent; name a member for that case with first()")
 		} else if !ok {
-			t.reject("it is no member of the type")
+			b.reject("it is no member of the type")
 		}
 		return value
 	}
 }
 
-func (t *target) uuidCell(kind reader.Kind) cell {
-	t.need(kind, reader.UUID, reader.ID, reader.Binary, reader.Raw, reader.Text)
-	if t.source.IDBytes == 8 {
-		t.unfit("an id of 8 bytes")
+func (b *binding) uuidCell(kind reader.Kind) cell {
+	b.need(kind, reader.UUID, reader.ID, reader.Binary, reader.Raw, reader.Text)
+	if b.source.IDBytes == 8 {
+		b.unfit("an id of 8 bytes")
 	}
 	return func(w *worker, v reader.Value) []byte {
 		var id uuid.UUID
@@ -321,10 +321,10 @@ func (t *target) uuidCell(kind reader.Kind) cell {
 		case reader.UUID, reader.ID, reader.Binary, reader.Raw:
 			id, err = uuid.FromBytes(v.Bytes())
 		default:
-			id, err = uuid.Parse(t.shortText(v))
+			id, err = uuid.Parse(b.shortText(v))
 		}
 		if err != nil {
-			t.reject("it is not a UUID")
+			b.reject("it is not a UUID")
 		}
 		return swapUUID(w.cell[:0], id[:])
 	}

@@ -34,13 +34,13 @@ func (c *compiler) countComputed() {
 
 func (c *compiler) countEmpty(name string, typ *column.Type) {
 	bytes, _ := typ.EmptyBytes()
-	c.layout.CountRow(bytes, dictionaryBytes(typ))
+	c.table.layout.CountRow(bytes, dictionaryBytes(typ))
 	// A member of a Nested gets as many elements as its siblings have.
 	if nested, _, ok := strings.Cut(name, "."); ok && typ.Class == column.Array {
-		for _, sibling := range c.layout.Columns() {
+		for _, sibling := range c.table.layout.Columns() {
 			if strings.HasPrefix(sibling.Name, nested+".") && sibling.Root.Type.Class == column.Array {
 				bytes, _ = typ.Elements[0].EmptyBytes()
-				c.layout.CountElements(sibling.Root, bytes)
+				c.table.layout.CountElements(sibling.Root, bytes)
 				return
 			}
 		}
@@ -68,13 +68,13 @@ func (c *compiler) countExpression(e schema.Expression) {
 	literal, isLiteral := sqltext.Literal(e.SQL)
 	switch {
 	case fixed:
-		c.layout.CountRow(bytes, 0)
+		c.table.layout.CountRow(bytes, 0)
 	case e.SQL == "[]" || e.SQL == "map()" || e.SQL == "NULL" || isLiteral && literal == "":
 		c.countEmpty("", typ)
 	case isLiteral && typ.Class == column.LowCardinality:
-		c.layout.CountRow(bytes, dictionaryBytes(typ)+8+len(literal))
+		c.table.layout.CountRow(bytes, dictionaryBytes(typ)+8+len(literal))
 	case isLiteral:
-		c.layout.CountRow(bytes+len(literal), 0)
+		c.table.layout.CountRow(bytes+len(literal), 0)
 	case !c.countLookup(e.SQL, typ) && !c.countCopy(e.SQL, typ):
 		c.guess(e.SQL, bytes)
 	}
@@ -83,16 +83,16 @@ func (c *compiler) countExpression(e schema.Expression) {
 // countLookup follows an expression of the form attributes['key'] with a column that is not sent.
 func (c *compiler) countLookup(sql string, typ *column.Type) bool {
 	name, key, ok := sqltext.Subscript(sql)
-	t := c.filled[name]
-	if !ok || t == nil || t.object == nil || t.object.selection == nil || t.typ.Class != column.Map ||
-		t.typ.Elements[1].Plain().Class != column.String || typ.Plain().Class != column.String {
+	b := c.filled[name]
+	if !ok || b == nil || b.object == nil || b.object.selection == nil || b.typ.Class != column.Map ||
+		b.typ.Elements[1].Plain().Class != column.String || typ.Plain().Class != column.String {
 		return false
 	}
-	level := t.source.Level()
+	level := b.source.Level()
 	wanted := []byte(key)
-	selection := t.object.selection
-	put := t.putter(c.layout.Add(sql, typ, int(level), 0, false).Root, reader.Any)
-	c.writers[level] = append(c.writers[level], func(w *worker) { put(w, w.reader.Find(w.reader.Select(selection), wanted)) })
+	selection := b.object.selection
+	put := b.putter(c.table.layout.Add(sql, typ, int(level), 0, false).Root, reader.Any)
+	c.table.writers[level] = append(c.table.writers[level], func(w *worker) { put(w, w.reader.Find(w.reader.Select(selection), wanted)) })
 	return true
 }
 
@@ -107,21 +107,21 @@ func (c *compiler) countCopy(sql string, typ *column.Type) bool {
 	}
 	side := slices.Index([]string{"mapKeys", "mapValues"}, function)
 	name := sqltext.Name(args[0])
-	t := c.filled[name]
-	if live := c.schema.Column(name); t == nil && live != nil && live.DefaultExpression == "" && (side >= 0 || keepsLength(function)) {
-		c.layout.CountRow(8, 0)
+	b := c.filled[name]
+	if live := c.schema.Column(name); b == nil && live != nil && live.DefaultExpression == "" && (side >= 0 || keepsLength(function)) {
+		c.table.layout.CountRow(8, 0)
 		return true
 	}
 	switch {
-	case t == nil:
+	case b == nil:
 		return false
-	case side >= 0 && t.typ.Class == column.Map:
-		c.layout.CountRow(8, 0)
-		c.layout.CountCopy(t.root.Elements[side])
-	case keepsLength(function) && t.typ.Plain().Class == column.String:
-		c.layout.CountCopy(t.root)
+	case side >= 0 && b.typ.Class == column.Map:
+		c.table.layout.CountRow(8, 0)
+		c.table.layout.CountCopy(b.root.Elements[side])
+	case keepsLength(function) && b.typ.Plain().Class == column.String:
+		c.table.layout.CountCopy(b.root)
 		if typ.Class == column.LowCardinality {
-			c.layout.Guess()
+			c.table.layout.Guess()
 		}
 	default:
 		return false
@@ -135,13 +135,15 @@ func keepsLength(function string) bool {
 
 // guess takes an unknown expression to be as large as the columns that it reads.
 func (c *compiler) guess(sql string, emptyBytes int) {
-	c.layout.Guess()
-	read := slices.DeleteFunc(slices.Clone(c.layout.Columns()), func(sent *block.Column) bool { return !sqltext.Mentions(sql, sent.Name) })
+	c.table.layout.Guess()
+	read := slices.DeleteFunc(slices.Clone(c.table.layout.Columns()), func(sent *block.Column) bool {
+		return !sqltext.Mentions(sql, sent.Name)
+	})
 	for _, sent := range read {
-		c.layout.CountCopy(sent.Root)
+		c.table.layout.CountCopy(sent.Root)
 	}
-	c.layout.CountRow(emptyBytes, 0)
+	c.table.layout.CountRow(emptyBytes, 0)
 	if len(read) == 0 {
-		c.layout.CountRow(guessedBytes, 0)
+		c.table.layout.CountRow(guessedBytes, 0)
 	}
 }

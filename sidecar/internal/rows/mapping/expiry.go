@@ -14,7 +14,7 @@ import (
 // are counted, but still sent: a resent payload must number its rows as it did before, whatever
 // the time is, and only the server's clock may decide what is deleted.
 type expiry struct {
-	*target
+	column        *binding
 	get           getter
 	zone, ownZone *time.Location
 	// byDay means that the rule looks only at the column's date.
@@ -40,17 +40,17 @@ func (c *compiler) compileExpiry(ttl string) *expiry {
 		if match == nil {
 			continue
 		}
-		t, zone := c.timeBehind(match[1])
-		if t == nil {
+		b, zone := c.timeBehind(match[1])
+		if b == nil {
 			continue
 		}
-		c.load(t.source)
+		c.load(b.source)
 		function, _ := sqltext.Call(match[1])
 		count, _ := strconv.Atoi(match[3]) // 0 without an interval
 		return &expiry{
-			target: t, get: t.getter(t.source, false), zone: c.zone(zone), ownZone: c.zone(t.typ.Plain().Zone),
-			byDay:    function == "toDate" || t.typ.Plain().Class == column.Date,
-			constant: t.source.Level() == reader.Handoff,
+			column: b, get: b.getter(b.source, false), zone: c.zone(zone), ownZone: c.zone(b.typ.Plain().Zone),
+			byDay:    function == "toDate" || b.typ.Plain().Class == column.Date,
+			constant: b.source.Level() == reader.Handoff,
 			months:   count * map[string]int{"Month": 1, "Quarter": 3, "Year": 12}[match[2]],
 			days:     count * map[string]int{"Day": 1, "Week": 7}[match[2]],
 			seconds:  count * map[string]int{"Second": 1, "Minute": 60, "Hour": 60 * 60}[match[2]],
@@ -69,12 +69,12 @@ func (e *expiry) firstKept(now time.Time) int64 {
 
 // countExpired looks at the row that was just added to a table with an expiry.
 func (w *worker) countExpired(t *tableState) {
-	e, d := t.expiry, &t.deadline
+	e, d := t.plan.expiry, &t.deadline
 	if t.items == 0 {
 		d.firstKept = e.firstKept(w.in.ReceivedAt)
 	}
 	if t.items == 0 || !e.constant {
-		d.passed = e.moment(e.get(w), e.ownZone).Unix() < d.firstKept
+		d.passed = e.column.moment(e.get(w), e.ownZone).Unix() < d.firstKept
 	}
 	if d.passed {
 		w.skip(SkippedExpired)

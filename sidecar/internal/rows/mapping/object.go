@@ -13,31 +13,31 @@ type objectPutter func(*worker, *reader.Object)
 
 // An object is a source of keys with values: a selection of attributes, or one value that is a map.
 type object struct {
-	target    *target
+	column    *binding
 	selection *reader.Selection
 	get       getter
 }
 
-func (t *target) objectOf(s *expr.Source) *object {
+func (b *binding) objectOf(s *expr.Source) *object {
 	if s.Op == expr.SetOp {
-		return &object{target: t, selection: t.selection(s.Parts...)}
+		return &object{column: b, selection: b.compiler.selection(s.Parts...)}
 	}
-	return &object{target: t, get: t.getter(s, true)}
+	return &object{column: b, get: b.getter(s, true)}
 }
 
 func (o *object) writer(put objectPutter) writer {
 	if selection := o.selection; selection != nil {
 		return func(w *worker) { put(w, w.reader.Select(selection)) }
 	}
-	putValue := o.target.opening(put)
+	putValue := o.column.opening(put)
 	return func(w *worker) { putValue(w, o.get(w)) }
 }
 
 // opening makes an objectPutter take values that are maps.
-func (t *target) opening(put objectPutter) putter {
+func (b *binding) opening(put objectPutter) putter {
 	return func(w *worker, v reader.Value) {
 		if v.Kind != reader.Map && v.Kind != reader.Absent {
-			t.reject("it is %s, not a map", v.Kind)
+			b.reject("it is %s, not a map", v.Kind)
 		}
 		put(w, w.reader.Open(v))
 		w.reader.Close()
@@ -49,7 +49,7 @@ func (w *worker) putKeyLabels(stream int, o *reader.Object) {
 	if o.Owner != w.draft.generation {
 		o.IDs = scratch.Reserve(&w.meter, o.IDs[:0], len(o.Keys))
 		for _, key := range o.Keys {
-			o.IDs = append(o.IDs, w.draft.Label(key.Text))
+			o.IDs = append(o.IDs, w.draft.builder.Label(key.Text))
 		}
 		o.Owner = w.draft.generation
 	}
@@ -57,7 +57,7 @@ func (w *worker) putKeyLabels(stream int, o *reader.Object) {
 }
 
 // keysInto adds the count of an object's keys to the offsets of n, and the keys to its first element.
-func (t *target) keysInto(n *block.Node) objectPutter {
+func (b *binding) keysInto(n *block.Node) objectPutter {
 	offsets, keys := n.Stream, n.Elements[0]
 	if keys.Form == block.Labels && keys.Type.Class == column.String {
 		return func(w *worker, o *reader.Object) {
@@ -67,7 +67,7 @@ func (t *target) keysInto(n *block.Node) objectPutter {
 			}
 		}
 	}
-	put := t.putter(keys, reader.Text)
+	put := b.putter(keys, reader.Text)
 	return func(w *worker, o *reader.Object) {
 		w.streams[offsets].PutCount(len(o.Keys))
 		for _, key := range o.Keys {
@@ -76,11 +76,11 @@ func (t *target) keysInto(n *block.Node) objectPutter {
 	}
 }
 
-func (t *target) keysPutter(n *block.Node, paths bool) objectPutter {
+func (b *binding) keysPutter(n *block.Node, paths bool) objectPutter {
 	if n.Type.Class != column.Array {
-		t.unfit("a list of keys")
+		b.unfit("a list of keys")
 	}
-	put := t.keysInto(n)
+	put := b.keysInto(n)
 	if !paths {
 		return put
 	}
@@ -90,8 +90,8 @@ func (t *target) keysPutter(n *block.Node, paths bool) objectPutter {
 	}
 }
 
-func (t *target) mapPutter(n *block.Node) objectPutter {
-	putKeys, values := t.keysInto(n), n.Elements[1]
+func (b *binding) mapPutter(n *block.Node) objectPutter {
+	putKeys, values := b.keysInto(n), n.Elements[1]
 	if values.Form == block.Strings && values.Type.Class == column.String {
 		return func(w *worker, o *reader.Object) {
 			putKeys(w, o)
@@ -103,7 +103,7 @@ func (t *target) mapPutter(n *block.Node) objectPutter {
 			}
 		}
 	}
-	put := t.putter(values, reader.Any)
+	put := b.putter(values, reader.Any)
 	return func(w *worker, o *reader.Object) {
 		putKeys(w, o)
 		for i := range o.Keys {
@@ -112,7 +112,7 @@ func (t *target) mapPutter(n *block.Node) objectPutter {
 	}
 }
 
-func (t *target) jsonPutter(n *block.Node) objectPutter {
+func (b *binding) jsonPutter(n *block.Node) objectPutter {
 	paths, sizes := n.Elements[0], n.Elements[1]
 	return func(w *worker, o *reader.Object) {
 		flat := w.reader.Flatten(o, true)

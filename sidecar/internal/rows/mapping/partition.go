@@ -28,15 +28,15 @@ type period struct {
 func (w *worker) partitionOf(t *tableState) int64 {
 	if t.items == 0 {
 		t.constantPart = 0
-		for i, part := range t.partition {
+		for i, part := range t.plan.partition {
 			if part.constant {
 				t.constantPart = mix(t.constantPart, part.value(w, &t.periods[i]))
 			}
 		}
 	}
 	partition := t.constantPart
-	for i := range t.partition {
-		if part := &t.partition[i]; !part.constant {
+	for i := range t.plan.partition {
+		if part := &t.plan.partition[i]; !part.constant {
 			partition = mix(partition, part.value(w, &t.periods[i]))
 		}
 	}
@@ -76,33 +76,33 @@ func (c *compiler) compilePartition(sql string) {
 		}
 		return
 	}
-	if t := c.filled[sqltext.Name(name)]; t != nil && args == nil {
-		c.addBarePart(t)
+	if b := c.filled[sqltext.Name(name)]; b != nil && args == nil {
+		c.addBarePart(b)
 	} else if live := c.schema.Column(sqltext.Name(name)); live != nil && args == nil && !sqltext.Mentions(live.DefaultExpression, live.Name) {
 		if column.Parse(live.Type).Class != column.DateTime {
 			c.compilePartition(live.DefaultExpression)
 		}
 	} else if number := calendar(name); number != nil && len(args) > 0 {
-		if t, zone := c.timeBehind(args[0]); t != nil {
+		if b, zone := c.timeBehind(args[0]); b != nil {
 			if named, ok := sqltext.Literal(args[len(args)-1]); ok {
 				zone = named
 			} else if len(args) > 1 {
 				return
 			}
-			c.addTimePart(t, c.zone(zone), number)
+			c.addTimePart(b, c.zone(zone), number)
 		}
 	}
 }
 
 // timeBehind returns the time column that an expression merely converts, and the expression's zone.
-func (c *compiler) timeBehind(sql string) (t *target, zone string) {
+func (c *compiler) timeBehind(sql string) (b *binding, zone string) {
 	name, args := sqltext.Call(sql)
 	if (name == "toDateTime" || name == "toDateTime64" || name == "toDate") && len(args) > 0 {
-		t, zone = c.timeBehind(args[0])
+		b, zone = c.timeBehind(args[0])
 		if named, ok := sqltext.Literal(args[len(args)-1]); ok {
 			zone = named
 		}
-		return t, zone
+		return b, zone
 	}
 	live := c.schema.Column(sqltext.Name(name))
 	if live == nil || args != nil {
@@ -112,33 +112,33 @@ func (c *compiler) timeBehind(sql string) (t *target, zone string) {
 	if typ.Class != column.DateTime && typ.Class != column.Date {
 		return nil, ""
 	}
-	t = c.filled[live.Name]
-	if t == nil && live.DefaultExpression != "" {
-		t, zone = c.timeBehind(live.DefaultExpression)
+	b = c.filled[live.Name]
+	if b == nil && live.DefaultExpression != "" {
+		b, zone = c.timeBehind(live.DefaultExpression)
 		if typ.Class == column.Date {
-			return t, zone
+			return b, zone
 		}
 	}
-	return t, typ.Zone
+	return b, typ.Zone
 }
 
-func (c *compiler) addPart(t *target, value func(*worker, *period) uint64) {
-	c.load(t.source)
-	c.partition = append(c.partition, partitionPart{constant: t.source.Level() == reader.Handoff, value: value})
+func (c *compiler) addPart(b *binding, value func(*worker, *period) uint64) {
+	c.load(b.source)
+	c.table.partition = append(c.table.partition, partitionPart{constant: b.source.Level() == reader.Handoff, value: value})
 }
 
-func (c *compiler) addBarePart(t *target) {
-	typ := t.typ.Plain()
+func (c *compiler) addBarePart(b *binding) {
+	typ := b.typ.Plain()
 	switch {
 	case typ.Class == column.Date:
-		c.addTimePart(t, c.zone(""), dayOf)
-	case typ.Elements == nil && typ.Class != column.JSON && t.source.Op != expr.UUIDOp:
-		get := t.getter(t.source, false)
-		encode := t.cell(typ, t.source.Kind)
+		c.addTimePart(b, c.zone(""), dayOf)
+	case typ.Elements == nil && typ.Class != column.JSON && b.source.Op != expr.UUIDOp:
+		get := b.getter(b.source, false)
+		encode := b.cell(typ, b.source.Kind)
 		if typ.Class == column.FixedString {
-			encode = t.cell(&column.Type{Class: column.String}, t.source.Kind)
+			encode = b.cell(&column.Type{Class: column.String}, b.source.Kind)
 		}
-		c.addPart(t, func(w *worker, _ *period) uint64 {
+		c.addPart(b, func(w *worker, _ *period) uint64 {
 			if v := get(w); v.Kind != reader.Absent || typ.Class != column.Enum {
 				return xxhash.Sum64(encode(w, v))
 			}
@@ -147,17 +147,17 @@ func (c *compiler) addBarePart(t *target) {
 	}
 }
 
-func (c *compiler) addTimePart(t *target, zone *time.Location, number func(time.Time) int64) {
-	get, ownZone := t.getter(t.source, false), c.zone(t.typ.Plain().Zone)
-	c.addPart(t, func(w *worker, last *period) uint64 {
+func (c *compiler) addTimePart(b *binding, zone *time.Location, number func(time.Time) int64) {
+	get, ownZone := b.getter(b.source, false), c.zone(b.typ.Plain().Zone)
+	c.addPart(b, func(w *worker, last *period) uint64 {
 		// Every zone's offset is a multiple of a quarter of an hour.
 		v := get(w)
 		quarterHour := int64(v.Number/(15*60*1e9)) + 1
 		if v.Kind != reader.Time {
-			return uint64(number(t.moment(v, ownZone).In(zone)))
+			return uint64(number(b.moment(v, ownZone).In(zone)))
 		}
 		if quarterHour != last.quarterHour {
-			*last = period{quarterHour, uint64(number(t.moment(v, ownZone).In(zone)))}
+			*last = period{quarterHour, uint64(number(b.moment(v, ownZone).In(zone)))}
 		}
 		return last.value
 	})

@@ -67,7 +67,7 @@ type rowWriter struct {
 
 // A segmentReader knows what the tape already has of a segment.
 type segmentReader struct {
-	*block.Segment
+	segment *block.Segment
 	// values has each row's value at a shared level.
 	values [block.RowLevel][]uint32
 	// written has, by column, its shared values.
@@ -99,10 +99,10 @@ func (r *rowWriter) writeTable(layout *block.Layout, segments []*block.Segment) 
 	shape := r.tape.Shape(target.Columns...)
 	for _, at := range order {
 		r.tape.BeginShape(shape)
-		reader := &readers[at.segment]
-		r.writeRow(reader, columns, int(at.row))
-		if int(at.row) == reader.Rows()-1 {
-			reader.Free(r.account)
+		s := &readers[at.segment]
+		r.writeRow(s, columns, int(at.row))
+		if int(at.row) == s.segment.Rows()-1 {
+			s.segment.Free(r.account)
 		}
 		r.tape.End()
 		if r.tape.Err() != nil {
@@ -113,23 +113,23 @@ func (r *rowWriter) writeTable(layout *block.Layout, segments []*block.Segment) 
 }
 
 func (r *rowWriter) newReader(s *block.Segment, columns []*block.Column) segmentReader {
-	reader := segmentReader{Segment: s, written: scratch.Reserve(&r.meter, [][]written(nil), len(columns))[:len(columns)]}
+	result := segmentReader{segment: s, written: scratch.Reserve(&r.meter, [][]written(nil), len(columns))[:len(columns)]}
 	var counts [block.RowLevel]int
 	for i, c := range columns {
 		if c.Level == block.RowLevel {
 			continue
 		}
 		if counts[c.Level] == 0 {
-			reader.values[c.Level] = s.AppendValues(scratch.Reserve(&r.meter, []uint32(nil), s.Rows()), c.Level)
-			counts[c.Level] = int(slices.Max(reader.values[c.Level])) + 1
+			result.values[c.Level] = s.AppendValues(scratch.Reserve(&r.meter, []uint32(nil), s.Rows()), c.Level)
+			counts[c.Level] = int(slices.Max(result.values[c.Level])) + 1
 		}
-		reader.written[i] = scratch.Reserve(&r.meter, []written(nil), counts[c.Level])[:counts[c.Level]]
+		result.written[i] = scratch.Reserve(&r.meter, []written(nil), counts[c.Level])[:counts[c.Level]]
 	}
-	return reader
+	return result
 }
 
 func (r *rowWriter) writeRow(s *segmentReader, columns []*block.Column, row int) {
-	r.segment = s.Segment
+	r.segment = s.segment
 	for i, c := range columns {
 		if c.Level == block.RowLevel {
 			r.write(c.Root, row)

@@ -15,11 +15,11 @@ import (
 type getter func(*worker) reader.Value
 
 // getter compiles a source of single values. A constant that is required must be given.
-func (t *target) getter(s *expr.Source, required bool) getter {
+func (b *binding) getter(s *expr.Source, required bool) getter {
 	switch s.Op {
 	case expr.FieldOp:
 		if s.Kind == reader.Messages {
-			return t.jsonGetter(s, required)
+			return b.jsonGetter(s, required)
 		}
 		get := s.Field.Get
 		return func(w *worker) reader.Value { return get(w.reader) }
@@ -27,9 +27,9 @@ func (t *target) getter(s *expr.Source, required bool) getter {
 		level, key := s.Field.Level, s.Text
 		return func(w *worker) reader.Value { return w.reader.Attribute(level, key) }
 	case expr.SetOp:
-		return t.jsonGetter(s, required)
+		return b.jsonGetter(s, required)
 	case expr.ConstantOp:
-		return t.constantGetter(s.Text, required)
+		return b.constantGetter(s.Text, required)
 	case expr.LiteralOp:
 		return func(*worker) reader.Value { return s.Literal }
 	case expr.ReceivedOp:
@@ -39,33 +39,33 @@ func (t *target) getter(s *expr.Source, required bool) getter {
 	case expr.UUIDOp:
 		return newUUID
 	case expr.FirstOp:
-		return t.firstGetter(s.Args, required)
+		return b.firstGetter(s.Args, required)
 	case expr.JSONOp:
-		return t.jsonGetter(s.Args[0], required)
+		return b.jsonGetter(s.Args[0], required)
 	case expr.KeysOp, expr.PathsOp:
-		t.unfit("a list of keys, which needs an Array of text")
+		b.unfit("a list of keys, which needs an Array of text")
 	}
-	return t.conversionGetter(s.Op, t.getter(s.Args[0], required))
+	return b.conversionGetter(s.Op, b.getter(s.Args[0], required))
 }
 
-func (t *target) constantGetter(name string, required bool) getter {
-	i := slices.Index(t.plan.constants, name)
+func (b *binding) constantGetter(name string, required bool) getter {
+	i := slices.Index(b.compiler.plan.constants, name)
 	if i < 0 {
-		i, t.plan.constants = len(t.plan.constants), append(t.plan.constants, name)
+		i, b.compiler.plan.constants = len(b.compiler.plan.constants), append(b.compiler.plan.constants, name)
 	}
 	return func(w *worker) reader.Value {
 		if required && w.constants[i].Kind == reader.Absent {
-			t.reject("the call has no constant %q", name)
+			b.reject("the call has no constant %q", name)
 		}
 		return w.constants[i]
 	}
 }
 
-func (t *target) firstGetter(sources []*expr.Source, required bool) getter {
+func (b *binding) firstGetter(sources []*expr.Source, required bool) getter {
 	if len(sources) == 1 {
-		return t.getter(sources[0], required)
+		return b.getter(sources[0], required)
 	}
-	first, rest := t.getter(sources[0], false), t.firstGetter(sources[1:], required)
+	first, rest := b.getter(sources[0], false), b.firstGetter(sources[1:], required)
 	return func(w *worker) reader.Value {
 		if v := first(w); v.Kind != reader.Absent {
 			return v
@@ -76,15 +76,15 @@ func (t *target) firstGetter(sources []*expr.Source, required bool) getter {
 
 func textValue(text []byte) reader.Value { return reader.BytesValue(reader.Text, text) }
 
-func (t *target) jsonGetter(s *expr.Source, required bool) getter {
+func (b *binding) jsonGetter(s *expr.Source, required bool) getter {
 	switch s.Kind {
 	case reader.Attributes:
-		selection := t.selection(s.Parts...)
+		selection := b.compiler.selection(s.Parts...)
 		return func(w *worker) reader.Value { return textValue(w.reader.ObjectJSON(w.reader.Select(selection))) }
 	case reader.Messages:
-		list, attributes := s.Field.List, t.selection(reader.Part{Level: reader.Element})
-		if t.source.List != nil {
-			t.unfit("a whole list beside the elements of one")
+		list, attributes := s.Field.List, b.compiler.selection(reader.Part{Level: reader.Element})
+		if b.source.List != nil {
+			b.unfit("a whole list beside the elements of one")
 		}
 		none := textValue(append(make([]byte, 0, 64), "[]"...)) // with the capacity that PutASCII wants
 		return func(w *worker) reader.Value {
@@ -94,7 +94,7 @@ func (t *target) jsonGetter(s *expr.Source, required bool) getter {
 			return textValue(w.reader.ListJSON(list, attributes))
 		}
 	}
-	get := t.getter(s, required)
+	get := b.getter(s, required)
 	return func(w *worker) reader.Value {
 		if v := get(w); v.Kind != reader.Absent {
 			return textValue(w.reader.ValueJSON(v))
@@ -103,7 +103,7 @@ func (t *target) jsonGetter(s *expr.Source, required bool) getter {
 	}
 }
 
-func (t *target) conversionGetter(op expr.Op, get getter) getter {
+func (b *binding) conversionGetter(op expr.Op, get getter) getter {
 	return func(w *worker) reader.Value {
 		v := get(w)
 		switch {
@@ -113,7 +113,7 @@ func (t *target) conversionGetter(op expr.Op, get getter) getter {
 		case op == expr.NumberOp:
 			v.Kind = reader.Int
 		case v.Kind != reader.ID && v.Kind != reader.UUID && v.Kind != reader.Binary:
-			t.reject("it is %s, not bytes", v.Kind)
+			b.reject("it is %s, not bytes", v.Kind)
 		case op == expr.HexOp:
 			w.text = hex.AppendEncode(scratch.Reserve(&w.meter, w.text[:0], 2*len(v.Bytes())), v.Bytes())
 			return textValue(w.text)

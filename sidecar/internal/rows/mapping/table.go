@@ -42,22 +42,22 @@ type listPlan struct {
 
 // A compiler makes one tablePlan.
 type compiler struct {
-	*tablePlan
+	table   *tablePlan
 	plan    *Plan
 	mapping Mapping
 	schema  *schema.Schema
 	// filled are the columns that have a source, by name.
-	filled map[string]*target
+	filled map[string]*binding
 	// selections are shared by the columns that choose the same attributes, which are then sorted once.
 	selections map[string]*reader.Selection
 }
 
-// A target is a column and its source.
-type target struct {
-	*compiler
-	name   string
-	typ    *column.Type
-	source *expr.Source
+// A binding is a column and its source.
+type binding struct {
+	compiler *compiler
+	name     string
+	typ      *column.Type
+	source   *expr.Source
 	// origin is the source as the user wrote it.
 	origin string
 	root   *block.Node
@@ -70,8 +70,8 @@ func compileTable(p *Plan, t Table) (*tablePlan, error) {
 		return nil, errors.New("its columns are known only to ClickHouse, and no server is configured")
 	}
 	c := &compiler{
-		tablePlan: &tablePlan{layout: block.NewLayout(t.Mapping.Table)},
-		plan:      p, mapping: t.Mapping, schema: t.Schema, filled: map[string]*target{}, selections: map[string]*reader.Selection{},
+		table: &tablePlan{layout: block.NewLayout(t.Mapping.Table)},
+		plan:  p, mapping: t.Mapping, schema: t.Schema, filled: map[string]*binding{}, selections: map[string]*reader.Selection{},
 	}
 	// Compilation fails as mapping does, by scratch.Abort.
 	err := scratch.Try(func() {
@@ -82,9 +82,9 @@ func compileTable(p *Plan, t Table) (*tablePlan, error) {
 		}
 		c.countComputed()
 		c.compilePartition(t.Schema.PartitionKey)
-		c.expiry = c.compileExpiry(t.Schema.TTL)
+		c.table.expiry = c.compileExpiry(t.Schema.TTL)
 	})
-	return c.tablePlan, err
+	return c.table, err
 }
 
 func misfit(format string, args ...any) { scratch.Abort(fmt.Errorf(format, args...)) }
@@ -109,33 +109,33 @@ func (c *compiler) addColumn(live *schema.Column, origin string) {
 	if err != nil {
 		misfit("column %s: %w", live.Name, err)
 	}
-	t := &target{compiler: c, name: live.Name, typ: column.Parse(live.Type), source: source, origin: origin}
-	c.filled[t.name] = t
+	b := &binding{compiler: c, name: live.Name, typ: column.Parse(live.Type), source: source, origin: origin}
+	c.filled[b.name] = b
 	level := source.Level()
 	if level >= reader.Item {
 		c.load(source)
 	}
 	if source.List == nil {
-		t.root = c.layout.Add(t.name, t.typ, int(level), 0, true).Root
-		c.writers[level] = append(c.writers[level], t.writer(t.root))
+		b.root = c.table.layout.Add(b.name, b.typ, int(level), 0, true).Root
+		c.table.writers[level] = append(c.table.writers[level], b.writer(b.root))
 		return
 	}
-	if t.typ.Class != column.Array {
-		t.unfit("a value for each of the " + source.List.Name)
+	if b.typ.Class != column.Array {
+		b.unfit("a value for each of the " + source.List.Name)
 	}
-	i := slices.IndexFunc(c.lists, func(l listPlan) bool { return l.list == source.List })
+	i := slices.IndexFunc(c.table.lists, func(l listPlan) bool { return l.list == source.List })
 	if i < 0 {
-		i, c.lists = len(c.lists), append(c.lists, listPlan{list: source.List, offsets: c.layout.NewOffsets()})
+		i, c.table.lists = len(c.table.lists), append(c.table.lists, listPlan{list: source.List, offsets: c.table.layout.NewOffsets()})
 	}
-	t.root = c.layout.Add(t.name, t.typ, block.RowLevel, c.lists[i].offsets, true).Root
-	c.lists[i].writers = append(c.lists[i].writers, t.writer(t.root.Elements[0]))
+	b.root = c.table.layout.Add(b.name, b.typ, block.RowLevel, c.table.lists[i].offsets, true).Root
+	c.table.lists[i].writers = append(c.table.lists[i].writers, b.writer(b.root.Elements[0]))
 }
 
 // load notes that a source is read for every row.
 func (c *compiler) load(source *expr.Source) {
 	for _, level := range []reader.Level{reader.Resource, reader.Scope} {
-		if source.Levels>>level&1 != 0 && !slices.Contains(c.loads, level) {
-			c.loads = append(c.loads, level)
+		if source.Levels>>level&1 != 0 && !slices.Contains(c.table.loads, level) {
+			c.table.loads = append(c.table.loads, level)
 		}
 	}
 }
@@ -158,28 +158,28 @@ func (c *compiler) zone(name string) *time.Location {
 }
 
 // unfit refuses a column that can never hold its source.
-func (t *target) unfit(what any) {
-	misfit("column %s has the type %s, which cannot hold %s: that is %v", t.name, t.typ.Text, t.origin, what)
+func (b *binding) unfit(what any) {
+	misfit("column %s has the type %s, which cannot hold %s: that is %v", b.name, b.typ.Text, b.origin, what)
 }
 
 // reject refuses a payload for one of its values, which stays out of the message.
-func (t *target) reject(format string, args ...any) {
+func (b *binding) reject(format string, args ...any) {
 	scratch.Abort(protocol.Errorf(protocol.Rejected, "%s does not fit column %s (%s) of table %s: %s",
-		t.origin, t.name, t.typ.Text, t.mapping.Table, fmt.Sprintf(format, args...)))
+		b.origin, b.name, b.typ.Text, b.compiler.mapping.Table, fmt.Sprintf(format, args...)))
 }
 
-func (t *target) rejectKind(v reader.Value) { t.reject("it is %s", v.Kind) }
+func (b *binding) rejectKind(v reader.Value) { b.reject("it is %s", v.Kind) }
 
 // need refuses a column unless it can take values of a kind.
-func (t *target) need(kind reader.Kind, taken ...reader.Kind) {
-	if kind == reader.Any && t.source.Op == expr.FirstOp && t.source.Kind == reader.Any && t.typ.Plain().Elements == nil {
-		for _, arg := range t.source.Args {
+func (b *binding) need(kind reader.Kind, taken ...reader.Kind) {
+	if kind == reader.Any && b.source.Op == expr.FirstOp && b.source.Kind == reader.Any && b.typ.Plain().Elements == nil {
+		for _, arg := range b.source.Args {
 			if arg.Kind != reader.Any {
-				t.need(arg.Kind, taken...)
+				b.need(arg.Kind, taken...)
 			}
 		}
 	}
 	if kind != reader.Any && !slices.Contains(taken, kind) {
-		t.unfit(kind)
+		b.unfit(kind)
 	}
 }

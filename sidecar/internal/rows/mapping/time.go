@@ -25,33 +25,33 @@ const (
 var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", time.DateOnly}
 
 // moment reads a time. An absent one is the start of 1970.
-func (t *target) moment(v reader.Value, zone *time.Location) time.Time {
+func (b *binding) moment(v reader.Value, zone *time.Location) time.Time {
 	switch v.Kind {
 	case reader.Absent:
 		return time.Unix(0, 0)
 	case reader.Time:
 		return time.Unix(int64(v.Number/1e9), int64(v.Number%1e9))
 	}
-	text := strings.Replace(t.shortText(v), " ", "T", 1)
+	text := strings.Replace(b.shortText(v), " ", "T", 1)
 	for _, layout := range timeLayouts {
 		if moment, err := time.ParseInLocation(layout, text, zone); err == nil {
 			return moment
 		}
 	}
-	t.reject("it is not a time such as 2030-01-31 or 2030-01-31T12:00:00Z")
+	b.reject("it is not a time such as 2030-01-31 or 2030-01-31T12:00:00Z")
 	return time.Time{}
 }
 
-func (t *target) rejectTime(first, last int64) {
-	t.reject("the time is outside %s to %s",
+func (b *binding) rejectTime(first, last int64) {
+	b.reject("the time is outside %s to %s",
 		time.Unix(first, 0).UTC().Format(time.DateOnly), time.Unix(last, 0).UTC().Format(time.DateOnly))
 }
 
 // lastSafeSecond is the latest time that the table's expressions don't wrap: they go through DateTime.
-func (t *target) lastSafeSecond() int64 {
-	names := []string{t.name}
-	for _, live := range t.schema.Columns {
-		if sqltext.Mentions(live.DefaultExpression, t.name) {
+func (b *binding) lastSafeSecond() int64 {
+	names := []string{b.name}
+	for _, live := range b.compiler.schema.Columns {
+		if sqltext.Mentions(live.DefaultExpression, b.name) {
 			names = append(names, live.Name)
 		}
 	}
@@ -59,19 +59,19 @@ func (t *target) lastSafeSecond() int64 {
 		return slices.ContainsFunc(names, func(name string) bool { return sqltext.Mentions(sql, name) })
 	}
 	switch {
-	case mentions(t.schema.TTL) && strings.Contains(t.schema.TTL, "+"):
+	case mentions(b.compiler.schema.TTL) && strings.Contains(b.compiler.schema.TTL, "+"):
 		return lastExpiringSecond
-	case mentions(t.schema.TTL) || mentions(t.schema.PartitionKey) ||
-		slices.ContainsFunc(t.schema.Computed, func(e schema.Expression) bool { return mentions(e.SQL) }):
+	case mentions(b.compiler.schema.TTL) || mentions(b.compiler.schema.PartitionKey) ||
+		slices.ContainsFunc(b.compiler.schema.Computed, func(e schema.Expression) bool { return mentions(e.SQL) }):
 		return math.MaxUint32
 	default:
 		return lastSecond
 	}
 }
 
-func (t *target) timeWord(typ *column.Type, kind reader.Kind) word {
-	t.need(kind, reader.Time, reader.Text)
-	zone, last := t.zone(typ.Zone), t.lastSafeSecond()
+func (b *binding) timeWord(typ *column.Type, kind reader.Kind) word {
+	b.need(kind, reader.Time, reader.Text)
+	zone, last := b.compiler.zone(typ.Zone), b.lastSafeSecond()
 	if typ.Width == 4 {
 		last = min(last, math.MaxUint32)
 	}
@@ -85,7 +85,7 @@ func (t *target) timeWord(typ *column.Type, kind reader.Kind) word {
 		if v.Kind == reader.Time {
 			switch {
 			case v.Number > lastNanos:
-				t.rejectTime(0, int64(lastNanos/1e9))
+				b.rejectTime(0, int64(lastNanos/1e9))
 			case tick == 1:
 				return v.Number
 			case tick == 1e9:
@@ -93,36 +93,36 @@ func (t *target) timeWord(typ *column.Type, kind reader.Kind) word {
 			}
 			return v.Number / tick
 		}
-		moment := t.moment(v, zone)
+		moment := b.moment(v, zone)
 		if moment.Unix() < 0 || moment.Unix() > last {
-			t.rejectTime(0, last)
+			b.rejectTime(0, last)
 		}
 		return uint64(moment.Unix())*perSecond + uint64(moment.Nanosecond())/tick
 	}
 }
 
 // dateWord gives the day in the server's time zone, as toDate would.
-func (t *target) dateWord(typ *column.Type, kind reader.Kind) word {
-	t.need(kind, reader.Time, reader.Text)
-	zone := t.zone("")
+func (b *binding) dateWord(typ *column.Type, kind reader.Kind) word {
+	b.need(kind, reader.Time, reader.Text)
+	zone := b.compiler.zone("")
 	first := int64(0)
 	last := int64(math.MaxUint16)
 	if typ.Width == 4 {
 		first, last = time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC).Unix()/daySeconds, lastSecond/daySeconds
 	}
-	if sqltext.Mentions(t.schema.TTL, t.name) {
-		last = t.lastSafeSecond() / daySeconds
+	if sqltext.Mentions(b.compiler.schema.TTL, b.name) {
+		last = b.lastSafeSecond() / daySeconds
 	}
 	return func(v reader.Value) uint64 {
 		if v.Kind == reader.Absent {
 			return 0
 		}
-		day := dayOf(t.moment(v, zone).In(zone))
+		day := dayOf(b.moment(v, zone).In(zone))
 		if v.Kind == reader.Time {
 			day = max(day, 0) // west of Greenwich, 1970 began on the day before
 		}
 		if day < first || day > last || v.Kind == reader.Time && v.Number > math.MaxInt64 {
-			t.rejectTime(first*daySeconds, last*daySeconds)
+			b.rejectTime(first*daySeconds, last*daySeconds)
 		}
 		return uint64(day)
 	}

@@ -45,7 +45,7 @@ type worker struct {
 
 // A tableState is the segments that a table has in the making.
 type tableState struct {
-	*tablePlan
+	plan  *tablePlan
 	items int
 	// drafts[:open] are in use, and current took the last row.
 	drafts  []*draft
@@ -61,7 +61,7 @@ type tableState struct {
 
 // A draft is a segment in the making.
 type draft struct {
-	*block.Builder
+	builder    *block.Builder
 	partition  int64
 	generation uint64
 	// version and sharing are the reader's Version and Identity at the last row.
@@ -80,7 +80,7 @@ func newWorker(p *Plan) *worker {
 	w := &worker{plan: p, tables: make([]tableState, len(p.tables)), constants: make([]reader.Value, len(p.constants))}
 	w.reader = reader.NewReader(p.catalog, &w.meter)
 	for i, t := range p.tables {
-		w.tables[i] = tableState{tablePlan: t, partitions: map[int64]struct{}{}, periods: make([]period, len(t.partition))}
+		w.tables[i] = tableState{plan: t, partitions: map[int64]struct{}{}, periods: make([]period, len(t.partition))}
 	}
 	return w
 }
@@ -143,7 +143,7 @@ func (w *worker) addRow(t *tableState, wireBytes int) {
 		scratch.Abort(protocol.Errorf(protocol.TooLarge,
 			"the payload makes more than %d rows; send smaller requests or raise max-rows", w.in.MaxRows))
 	}
-	for _, level := range t.loads {
+	for _, level := range t.plan.loads {
 		w.reader.Load(level)
 	}
 	partition := w.partitionOf(t)
@@ -152,16 +152,16 @@ func (w *worker) addRow(t *tableState, wireBytes int) {
 	}
 	d := t.current
 	if w.draft != d {
-		w.draft, w.streams = d, d.Streams
+		w.draft, w.streams = d, d.builder.Streams
 	}
 	if d.version != w.reader.Version {
 		w.share(t, d)
 	}
-	for _, write := range t.writers[reader.Item] {
+	for _, write := range t.plan.writers[reader.Item] {
 		write(w)
 	}
-	for i := range t.lists {
-		list, count := &t.lists[i], 0
+	for i := range t.plan.lists {
+		list, count := &t.plan.lists[i], 0
 		if w.reader.Has(list.list) {
 			for elements := w.reader.Elements(list.list); w.reader.Next(&elements); count++ {
 				for _, write := range list.writers {
@@ -171,10 +171,10 @@ func (w *worker) addRow(t *tableState, wireBytes int) {
 		}
 		w.streams[list.offsets].PutCount(count)
 	}
-	if t.expiry != nil {
+	if t.plan.expiry != nil {
 		w.countExpired(t)
 	}
-	d.EndRow(t.items)
+	d.builder.EndRow(t.items)
 	t.items++
 	d.unchecked += wireBytes + rowCheckBytes
 	if d.unchecked >= checkBytes {
@@ -187,7 +187,7 @@ func (w *worker) share(t *tableState, d *draft) {
 	d.version = w.reader.Version
 	for level := range reader.Item {
 		identity := w.reader.Identity[level]
-		if identity == d.sharing[level] || len(t.writers[level]) == 0 {
+		if identity == d.sharing[level] || len(t.plan.writers[level]) == 0 {
 			continue
 		}
 		d.sharing[level] = identity
@@ -195,21 +195,21 @@ func (w *worker) share(t *tableState, d *draft) {
 		if int(*recent) >= len(stored) || stored[*recent] != identity {
 			*recent, d.stored[level] = uint32(len(stored)), append(scratch.Reserve(&w.meter, stored, 1), identity)
 			w.reader.Load(level)
-			for _, write := range t.writers[level] {
+			for _, write := range t.plan.writers[level] {
 				write(w)
 			}
 			if level == reader.Resource {
 				d.unchecked += checkBytes / 4
 			}
 		}
-		d.Share(int(level), int(*recent))
+		d.builder.Share(int(level), int(*recent))
 	}
 }
 
 func (w *worker) checkSize(t *tableState, d *draft) {
-	size := d.Bytes()
+	size := d.builder.Bytes()
 	d.unchecked = 0
-	if d.Rows() == 1 {
+	if d.builder.Rows() == 1 {
 		d.firstBytes = size
 	}
 	// Each segment repeats its resource, so one with a huge resource is made longer.
@@ -230,7 +230,7 @@ func (w *worker) draftFor(t *tableState, partition int64) *draft {
 		w.sealAll(t)
 	}
 	if t.open == len(t.drafts) {
-		t.drafts = append(t.drafts, &draft{Builder: block.NewBuilder(t.layout, &w.meter), enumLabels: make([]uint32, t.enumLabels)})
+		t.drafts = append(t.drafts, &draft{builder: block.NewBuilder(t.plan.layout, &w.meter), enumLabels: make([]uint32, t.plan.enumLabels)})
 	}
 	d := t.drafts[t.open]
 	t.open++
@@ -248,12 +248,12 @@ func (w *worker) countPartition(t *tableState, partition int64) {
 	if len(t.partitions) > w.in.MaxPartitions {
 		scratch.Abort(protocol.Errorf(protocol.TooLarge,
 			"the payload's rows fall into more than %d partitions of table %s; check their timestamps, send fewer partitions at a time, or partition the table more coarsely",
-			w.in.MaxPartitions, t.layout.Target().Table))
+			w.in.MaxPartitions, t.plan.layout.Target().Table))
 	}
 }
 
 func (w *worker) begin(d *draft, partition int64) {
-	d.Reset()
+	d.builder.Reset()
 	clear(d.enumLabels)
 	w.generations++
 	d.partition = partition
@@ -274,10 +274,10 @@ func (w *worker) sealAll(t *tableState) {
 }
 
 func (w *worker) seal(d *draft) {
-	if d.Rows() == 0 {
+	if d.builder.Rows() == 0 {
 		return
 	}
-	sealed, expandedBytes := d.Seal(w.account, d.partition)
+	sealed, expandedBytes := d.builder.Seal(w.account, d.partition)
 	w.out.Segments = append(w.out.Segments, sealed)
 	w.bytes += expandedBytes
 	if w.bytes > w.in.MaxOutputBytes {

@@ -14,32 +14,32 @@ const enumValues = 8
 // A putter adds a value to a node of the worker's draft.
 type putter func(*worker, reader.Value)
 
-// writer compiles the target's source into a node.
-func (t *target) writer(n *block.Node) writer {
-	source, plain := t.source, n.Type.Plain()
+// writer compiles the binding's source into a node.
+func (b *binding) writer(n *block.Node) writer {
+	source, plain := b.source, n.Type.Plain()
 	if source.Op == expr.JSONOp && plain.Class == column.JSON {
 		source = source.Args[0]
 	}
 	switch {
 	case source.Op == expr.KeysOp || source.Op == expr.PathsOp:
-		t.object = t.objectOf(source.Args[0])
-		return t.object.writer(t.keysPutter(n, source.Op == expr.PathsOp))
+		b.object = b.objectOf(source.Args[0])
+		return b.object.writer(b.keysPutter(n, source.Op == expr.PathsOp))
 	case source.Op == expr.SetOp && n.Type.Class == column.Map:
-		t.object = t.objectOf(source)
-		return t.object.writer(t.mapPutter(n))
+		b.object = b.objectOf(source)
+		return b.object.writer(b.mapPutter(n))
 	case source.Op == expr.SetOp && n.Type.Class == column.JSON:
-		return t.objectOf(source).writer(t.jsonPutter(n))
+		return b.objectOf(source).writer(b.jsonPutter(n))
 	}
-	get, kind := t.getter(source, !n.Type.TakesNull() && !n.Nullable()), source.Kind
+	get, kind := b.getter(source, !n.Type.TakesNull() && !n.Nullable()), source.Kind
 	if plain.Class == column.FixedString && (kind == reader.ID || kind == reader.UUID) {
 		if plain.Width == source.IDBytes {
-			get, kind = t.conversionGetter(expr.BytesOp, get), reader.Raw
+			get, kind = b.conversionGetter(expr.BytesOp, get), reader.Raw
 		} else if plain.Width < 2*source.IDBytes {
-			t.unfit("an id that is longer")
+			b.unfit("an id that is longer")
 		}
 	}
-	put := t.putter(n, kind)
-	t.checkLiterals(plain, source)
+	put := b.putter(n, kind)
+	b.checkLiterals(plain, source)
 	if source.Op == expr.FieldOp && source.Field.Get != nil && kind == source.Kind {
 		// Most columns are a plain field, for which calls are spared.
 		get := source.Field.Get
@@ -52,58 +52,58 @@ func (t *target) writer(n *block.Node) writer {
 }
 
 // checkLiterals refuses now what would be refused in every payload.
-func (t *target) checkLiterals(typ *column.Type, source *expr.Source) {
+func (b *binding) checkLiterals(typ *column.Type, source *expr.Source) {
 	switch {
 	case source.Op == expr.FirstOp:
 		for _, arg := range source.Args {
-			t.checkLiterals(typ, arg)
+			b.checkLiterals(typ, arg)
 		}
 	case source.Op == expr.LiteralOp && typ.Width > 0:
-		w := newWorker(t.plan)
+		w := newWorker(b.compiler.plan)
 		w.meter.Open(memory.Unlimited())
 		defer w.meter.Close()
-		t.cell(typ, source.Kind)(w, source.Literal)
+		b.cell(typ, source.Kind)(w, source.Literal)
 	case source.Op == expr.LiteralOp && typ.Class != column.String:
-		t.unfit("a single value")
+		b.unfit("a single value")
 	}
 }
 
 // putter compiles the way of values of a kind into a node. An absent value becomes NULL where the
 // type has that, and else the type's zero.
-func (t *target) putter(n *block.Node, kind reader.Kind) putter {
+func (b *binding) putter(n *block.Node, kind reader.Kind) putter {
 	stream := n.Stream
 	n.Binary = kind == reader.Raw
 	if n.Form == block.Labels {
-		return t.labelPutter(n, kind)
+		return b.labelPutter(n, kind)
 	}
 	switch n.Type.Class {
 	case column.String:
 		return func(w *worker, v reader.Value) { w.putString(&w.streams[stream], v) }
 	case column.Nullable:
-		return t.nullablePutter(n, kind)
+		return b.nullablePutter(n, kind)
 	case column.Array:
-		return t.arrayPutter(n, kind)
+		return b.arrayPutter(n, kind)
 	case column.Map:
-		t.need(kind)
-		return t.opening(t.mapPutter(n))
+		b.need(kind)
+		return b.opening(b.mapPutter(n))
 	case column.JSON:
-		t.need(kind)
-		return t.opening(t.jsonPutter(n))
+		b.need(kind)
+		return b.opening(b.jsonPutter(n))
 	}
-	if put := t.wordPutter(n, kind); put != nil {
+	if put := b.wordPutter(n, kind); put != nil {
 		return put
 	}
-	encode := t.cell(n.Type, kind)
+	encode := b.cell(n.Type, kind)
 	return func(w *worker, v reader.Value) { w.streams[stream].PutBytes(encode(w, v)) }
 }
 
-func (t *target) labelPutter(n *block.Node, kind reader.Kind) putter {
+func (b *binding) labelPutter(n *block.Node, kind reader.Kind) putter {
 	stream := n.Stream
-	encode := t.cell(n.Type, kind)
+	encode := b.cell(n.Type, kind)
 	nullable := n.Nullable()
-	if kind == reader.Enum && t.source.Op == expr.FieldOp {
-		first := t.enumLabels
-		t.enumLabels += enumValues
+	if kind == reader.Enum && b.source.Op == expr.FieldOp {
+		first := b.compiler.table.enumLabels
+		b.compiler.table.enumLabels += enumValues
 		return func(w *worker, v reader.Value) {
 			var unknown uint32
 			id := &unknown
@@ -111,7 +111,7 @@ func (t *target) labelPutter(n *block.Node, kind reader.Kind) putter {
 				id = &w.draft.enumLabels[first+int(v.Number)]
 			}
 			if *id == 0 {
-				*id = w.draft.Label(encode(w, v))
+				*id = w.draft.builder.Label(encode(w, v))
 			}
 			w.streams[stream].PutLabel(*id)
 		}
@@ -119,7 +119,7 @@ func (t *target) labelPutter(n *block.Node, kind reader.Kind) putter {
 	return func(w *worker, v reader.Value) {
 		var id uint32
 		if v.Kind != reader.Absent || !nullable {
-			id = w.draft.Label(encode(w, v))
+			id = w.draft.builder.Label(encode(w, v))
 		}
 		w.streams[stream].PutLabel(id)
 	}
@@ -135,9 +135,9 @@ func (w *worker) putString(s *block.Stream, v reader.Value) {
 	}
 }
 
-func (t *target) nullablePutter(n *block.Node, kind reader.Kind) putter {
+func (b *binding) nullablePutter(n *block.Node, kind reader.Kind) putter {
 	nulls, inner := n.Stream, n.Elements[0]
-	put := t.putter(inner, kind)
+	put := b.putter(inner, kind)
 	// An Enum has no zero, so what lies under its NULL is written here.
 	var filler uint64
 	if members := inner.Type.Members; len(members) > 0 {
@@ -158,9 +158,9 @@ func (t *target) nullablePutter(n *block.Node, kind reader.Kind) putter {
 	}
 }
 
-func (t *target) arrayPutter(n *block.Node, kind reader.Kind) putter {
+func (b *binding) arrayPutter(n *block.Node, kind reader.Kind) putter {
 	if kind.Element() == reader.Absent {
-		t.unfit(kind)
+		b.unfit(kind)
 	}
 	offsets, element := n.Stream, n.Elements[0]
 	// Lists of words that the column takes as they are.
@@ -171,10 +171,10 @@ func (t *target) arrayPutter(n *block.Node, kind reader.Kind) putter {
 			w.streams[element.Stream].PutBytes(v.Bytes())
 		}
 	}
-	put := t.putter(element, kind.Element())
+	put := b.putter(element, kind.Element())
 	return func(w *worker, list reader.Value) {
 		if list.Kind != reader.Absent && list.Kind.Element() == reader.Absent {
-			t.rejectKind(list)
+			b.rejectKind(list)
 		}
 		count, values := 0, w.reader.Values(list)
 		for v, ok := w.reader.NextValue(list, &values); ok; v, ok = w.reader.NextValue(list, &values) {
