@@ -35,7 +35,7 @@ func addOTLPFlags(command *cobra.Command) *otlpFlags {
 	flags.Var((*signalFlag)(&f.signal), "signal", "traces, logs, metrics or profiles")
 	flags.StringVar(&f.encoding, "encoding", "", "the `NAME` of a compression that has no magic number: deflate or snappy")
 	flags.StringVar(&f.tenant, "tenant", "", "the `NAME` of a tenant in the config file")
-	flags.Var(f.constants, "constant", "a per-handoff value for a mapping; may be repeated")
+	flags.Var(f.constants, "constant", "a per-call value for a mapping; may be repeated")
 	complete(command, "signal", signalNames()...)
 	complete(command, "encoding", "deflate", "snappy")
 	return f

@@ -18,7 +18,7 @@ import (
 	"outrigger/sidecar/internal/config"
 )
 
-// maxUnreported bounds the handoffs that wait for a receipt, above what fills any batch.
+// maxUnreported bounds the calls that wait for a receipt, above what fills any batch.
 const maxUnreported = 1 << 16
 
 // A sender hands files to the sidecar in one goroutine and reports their receipts in another.
@@ -35,7 +35,7 @@ type sender struct {
 	halted atomic.Bool
 }
 
-// An outcome is a handoff, a failure to make one, or with neither the end of a file.
+// An outcome is a call, a failure to make one, or with neither the end of a file.
 type outcome struct {
 	name, place string
 	pending     *outrigger.Pending
@@ -63,7 +63,7 @@ They are OTLP requests or, with --table, JSON lines for that table.
 	flags.Var(pairsFlag(s.rows.Settings), "setting", "a ClickHouse setting for --table; may be repeated")
 	flags.BoolVar(&s.rows.SkipBadRows, "skip-bad-rows", false, "list the lines that are refused, and land the rest")
 	flags.StringVar(&s.key, "key", "", "make the keys from `TEXT` and the file names, so that the command can be repeated")
-	timeout := flags.Duration("timeout", 30*time.Second, "the `TIME` that each handoff may take")
+	timeout := flags.Duration("timeout", 30*time.Second, "the `TIME` that each call may take")
 	settings := addSettings(command, "socket", "config", "max-payload-bytes")
 
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -105,7 +105,7 @@ func (s *sender) run(ctx context.Context, names []string) error {
 			}
 			s.outcomes <- outcome{name: name}
 		}
-		_ = s.client.Close(ctx) // each handoff reports its own failure
+		_ = s.client.Close(ctx) // each call reports its own failure
 	})
 	defer sending.Wait()
 	return s.report(ctx, len(names))
@@ -134,7 +134,7 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 		}
 		s.rows.Tenant, s.rows.Key = s.flags.tenant, s.keyFor(name, 0)
 		pending, err := s.client.InsertRows(ctx, s.table, outrigger.Reader(lines), s.rows)
-		s.handedOver(outcome{name, "", pending, err})
+		s.enqueue(outcome{name, "", pending, err})
 		return nil
 	}
 
@@ -156,13 +156,13 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 				Key: s.keyFor(name, index), Tenant: s.flags.tenant, Constants: s.flags.constants,
 			})
 		}
-		s.handedOver(outcome{name, request.Place, pending, err})
+		s.enqueue(outcome{name, request.Place, pending, err})
 		index++
 	}
 	return nil
 }
 
-func (s *sender) handedOver(o outcome) {
+func (s *sender) enqueue(o outcome) {
 	s.haltAt(o.err)
 	s.outcomes <- o
 }

@@ -60,7 +60,7 @@ func newCollector(recorder *Recorder) *collector {
 	counter("calls_total", "Finished calls.", "call")
 	counter("call_bytes_total", "Bytes in the bodies of finished calls.", "call")
 	counter("call_errors_total", "Calls that failed.", "call", "code")
-	counter("duplicates_total", "Handoffs whose key had already stored their rows.")
+	counter("duplicates_total", "Calls whose key had already stored their rows.")
 	counter("skipped_items_total", "Items that became no row.", "reason")
 	counter("rows_total", "Rows that ClickHouse holds.", "tenant", "table")
 	counter("inserted_bytes_total", "Bytes in written batches.", "tenant", "table")

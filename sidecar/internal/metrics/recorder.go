@@ -102,7 +102,7 @@ func (r *Recorder) Call(call protocol.Type, bodyBytes int, code protocol.Code) {
 // QueueWait records how long a call waited for room.
 func (r *Recorder) QueueWait(wait time.Duration) { r.queueWait.Observe(wait.Seconds()) }
 
-// Duplicate counts a handoff whose key had already stored its rows.
+// Duplicate counts a call whose key had already stored its rows.
 func (r *Recorder) Duplicate() { r.duplicates.Add(1) }
 
 // Skipped counts n items that became no row.

@@ -105,7 +105,7 @@ func isZlib(body []byte) bool {
 func (o *output) undeflate(body []byte) error {
 	in := newInflater(body)
 	defer in.release()
-	reader, err := in.deflateReader(isZlib(body))
+	stream, err := in.deflateReader(isZlib(body))
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (o *output) undeflate(body []byte) error {
 			return err
 		}
 	}
-	if err := o.readAll(reader); err != nil {
+	if err := o.readAll(stream); err != nil {
 		return err
 	}
 	return checkRest(body[len(body)-in.source.Len():])
@@ -127,14 +127,14 @@ func (c *counter) undeflate(body []byte) error {
 	}
 	in := newInflater(body)
 	defer in.release()
-	reader, err := in.deflateReader(false)
+	stream, err := in.deflateReader(false)
 	if err != nil {
 		return err
 	}
-	return c.readAll(reader)
+	return c.readAll(stream)
 }
 
-func (in *inflater) deflateReader(wrapped bool) (reader io.Reader, err error) {
+func (in *inflater) deflateReader(wrapped bool) (stream io.Reader, err error) {
 	switch {
 	case wrapped && in.zlib == nil:
 		in.zlib, err = zlib.NewReader(&in.source)

@@ -44,14 +44,14 @@ func (o *output) unsnappyFramed(body []byte) error {
 	if err := o.reserve(size); err != nil {
 		return err
 	}
-	reader := snappyReaders.Get().(*snappy.Reader)
-	defer snappyReaders.Put(reader)
-	defer reader.Reset(nil)
-	reader.Reset(bytes.NewReader(body))
-	return o.readAll(reader)
+	stream := snappyReaders.Get().(*snappy.Reader)
+	defer snappyReaders.Put(stream)
+	defer stream.Reset(nil)
+	stream.Reset(bytes.NewReader(body))
+	return o.readAll(stream)
 }
 
-// framedSnappySize adds up the sizes that the chunks state, to which the reader then holds them.
+// framedSnappySize adds up the sizes that the chunks state, to which the stream then holds them.
 func framedSnappySize(body []byte) (size int, err error) {
 	const (
 		headerBytes, checksumBytes = 4, 4

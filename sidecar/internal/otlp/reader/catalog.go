@@ -19,7 +19,8 @@ type Level uint8
 
 // The levels, from the outside in.
 const (
-	Handoff Level = iota
+	// Call is what stays the same for a whole payload, such as a constant.
+	Call Level = iota
 	Resource
 	Scope
 	// Group is a metric or a profile.

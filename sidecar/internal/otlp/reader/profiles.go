@@ -76,7 +76,7 @@ func (c *Catalog) deriveSample() {
 		profileAttributes: c.slots["profile.attributes"], sampleAttributes: c.slots["sample.attributes"],
 		stack: c.slots["sample.stack_index"], link: c.slots["sample.link_index"],
 		frames: frames.slot, firstOfFrame: c.slots["sample.frames.address"],
-		stackMessage: c.declare(Handoff, "stack", 2, nil, stack()),
+		stackMessage: c.declare(Call, "stack", 2, nil, stack()),
 	}
 	c.derive("sample.trace_id", Item, ID, func(r *Reader) Value { return r.id(r.dictionary.traceID, traceIDBytes) })
 	c.derive("sample.span_id", Item, ID, func(r *Reader) Value { return r.id(r.dictionary.spanID, spanIDBytes) })
@@ -126,10 +126,10 @@ func (r *Reader) readDictionary() {
 	for i := range d.tables {
 		d.tables[i] = d.tables[i][:0]
 	}
-	pieces := 0
+	dictionaries := 0
 	r.below(place(0, len(r.wire)), []int{fieldnum.ProfilesDataDictionary}, func(at uint64) {
-		pieces++
-		if pieces > 1 {
+		dictionaries++
+		if dictionaries > 1 {
 			// Joined requests would read each other's strings.
 			fail("dictionary", "there are several; send each profiles request by itself")
 		}

@@ -121,10 +121,10 @@ func (r *Reader) try(wire []byte, maxBytes int, visitor Visitor) error {
 	r.visitor = visitor
 	r.budget = maxBytes
 	r.maxBytes = maxBytes
-	r.level = Handoff
+	r.level = Call
 	r.items = 0
 	r.unknown = 0
-	r.renew(Handoff)
+	r.renew(Call)
 	err := scratch.Try(r.walkRequest)
 	r.wire, r.visitor = nil, nil
 	return err
@@ -174,7 +174,7 @@ func (r *Reader) walkRequest() {
 	}
 	for pos, i := 0, 0; pos < len(r.wire); {
 		var tag, at uint64
-		r.level = Handoff
+		r.level = Call
 		tag, at, pos = next(r.wire, pos)
 		switch {
 		case tag == key(requestResources, protowire.BytesType):
@@ -186,7 +186,7 @@ func (r *Reader) walkRequest() {
 			r.unknown = int(tag >> 3)
 		}
 	}
-	r.level = Handoff
+	r.level = Call
 	if r.items == 0 && r.unknown != 0 {
 		fail("", "it has no items, but data in the unknown field %d", r.unknown)
 	}
@@ -237,7 +237,7 @@ func (r *Reader) enterEnvelope(level Level, index int, at uint64) *record {
 	head, schemaURL := rec.word(headSlot), rec.word(schemaURLSlot)
 	seen := &r.seen[level][maphash.Bytes(headSeed, r.bytes(head))%uint64(len(r.seen[level]))]
 	r.unread[level] = true
-	if seen.identity > r.Identity[Handoff] && r.same(seen.head, head) && r.same(seen.schemaURL, schemaURL) {
+	if seen.identity > r.Identity[Call] && r.same(seen.head, head) && r.same(seen.schemaURL, schemaURL) {
 		r.Identity[level] = seen.identity
 		r.Version++
 		return rec
@@ -287,16 +287,16 @@ func (r *Reader) walkMetric(index int, at uint64) {
 		r.visitor.Empty()
 		return
 	}
-	// The data's own fields follow its points, and it may come in several pieces.
-	pieces := cursor(rec.word(c.dataSlot+uint8(r.metricType)), dataNumbers[r.metricType])
-	for first := pieces; first.pos < first.end; {
+	// The data's own fields follow its points, and it may occur several times.
+	occurrences := cursor(rec.word(c.dataSlot+uint8(r.metricType)), dataNumbers[r.metricType])
+	for first := occurrences; first.pos < first.end; {
 		at, _ := r.advance(&first)
 		r.parse(rec, c.groups[1], at)
 	}
 	m, count := c.items[r.metricType], 0
-	for pieces.pos < pieces.end {
-		piece, _ := r.advance(&pieces)
-		points := cursor(piece, dataPoints)
+	for occurrences.pos < occurrences.end {
+		data, _ := r.advance(&occurrences)
+		points := cursor(data, dataPoints)
 		for at, ok := r.advance(&points); ok; at, ok = r.advance(&points) {
 			point := r.enter(Item, count, m, at)
 			if point.has(c.labelsSlot) && len(point.attributes) == 0 {

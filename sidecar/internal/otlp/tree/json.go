@@ -12,7 +12,7 @@ import (
 	"outrigger/sidecar/internal/otlp/jsonscan"
 )
 
-// FromJSON returns the tape of what JSON.parse gives, in pieces that belong to the account.
+// FromJSON returns the tape of what JSON.parse gives, in chunks that belong to the account.
 func FromJSON(json []byte, account *memory.Account, maxOutputBytes int) ([][]byte, error) {
 	text, err := jsonscan.UTF8(json, account)
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 	"outrigger/sidecar/internal/otlp/schema"
 )
 
-// FromProtobuf returns the tape of a request's tree, in pieces that belong to the account.
+// FromProtobuf returns the tape of a request's tree, in chunks that belong to the account.
 func FromProtobuf(signal protocol.Signal, wire []byte, account *memory.Account, maxOutputBytes int) ([][]byte, error) {
 	request, err := schema.Request(signal)
 	if err != nil {

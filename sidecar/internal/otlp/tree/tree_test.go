@@ -37,12 +37,12 @@ func printed(t *testing.T, signal string, body []byte) (string, error) {
 	t.Helper()
 	account := memory.Unlimited()
 	defer account.Close()
-	pieces, err := build(signal, body, account, roomy)
+	chunks, err := build(signal, body, account, roomy)
 	if _, known := errors.AsType[*protocol.Error](err); known {
 		return "", err
 	}
 	var out strings.Builder
-	if err = errors.Join(err, tape.WriteJSON(&out, bytes.Join(pieces, nil))); err != nil {
+	if err = errors.Join(err, tape.WriteJSON(&out, bytes.Join(chunks, nil))); err != nil {
 		t.Fatal(err)
 	}
 	return out.String(), nil

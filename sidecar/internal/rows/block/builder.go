@@ -13,10 +13,10 @@ type Builder struct {
 	// Streams are indexed by Node.Stream.
 	Streams []Stream
 
-	layout   *Layout
-	labels   dictionary
-	rows     int
-	nextItem int
+	layout     *Layout
+	dictionary dictionary
+	rows       int
+	nextItem   int
 	// runStart is the first row of each level's last run.
 	runStart [RowLevel]int
 	spare    []extent
@@ -25,17 +25,17 @@ type Builder struct {
 // NewBuilder returns a builder, whose buffers grow at the meter's expense. Reset must come first.
 func NewBuilder(layout *Layout, meter *scratch.Meter) *Builder {
 	meter.Charge(len(layout.forms) * int(unsafe.Sizeof(Stream{})))
-	b := &Builder{layout: layout, Streams: make([]Stream, len(layout.forms)), labels: dictionary{meter: meter}}
+	b := &Builder{layout: layout, Streams: make([]Stream, len(layout.forms)), dictionary: dictionary{meter: meter}}
 	for i := range b.Streams {
 		b.Streams[i].meter = meter
 		if form := layout.forms[i]; form == Strings || form == Offsets {
-			b.Streams[i].PutLabel(0)
+			b.Streams[i].putWord(0)
 		}
 	}
 	return b
 }
 
-// Reset drops all rows and labels.
+// Reset drops all rows, and the dictionary.
 func (b *Builder) Reset() {
 	for i, form := range b.layout.forms {
 		s, kept := &b.Streams[i], 0
@@ -44,13 +44,13 @@ func (b *Builder) Reset() {
 		}
 		s.data, s.words = s.data[:0], s.words[:kept]
 	}
-	b.labels.reset()
+	b.dictionary.reset()
 	b.rows, b.nextItem = 0, -1
 }
 
-// Label returns the id of a value for Labels.
-func (b *Builder) Label(value []byte) uint32 {
-	return b.labels.intern(value, uint32(maphash.Bytes(labelSeed, value)))
+// Intern returns the id of a LowCardinality value, which it adds to the dictionary if need be.
+func (b *Builder) Intern(value []byte) uint32 {
+	return b.dictionary.intern(value, uint32(maphash.Bytes(dictionarySeed, value)))
 }
 
 // Share says that the next rows have the given value, counted from 0, in the columns of a level.
@@ -80,7 +80,7 @@ func (b *Builder) endRun(level int) {
 // EndRow ends a row, once every column has its value.
 func (b *Builder) EndRow(item int) {
 	if item != b.nextItem {
-		b.Streams[itemsStream].PutLabels([]uint32{uint32(b.rows), uint32(item)})
+		b.Streams[itemsStream].putWords([]uint32{uint32(b.rows), uint32(item)})
 	}
 	b.rows, b.nextItem = b.rows+1, item+1
 }
@@ -90,7 +90,7 @@ func (b *Builder) Rows() int { return b.rows }
 
 // Bytes returns about the size that a segment would have.
 func (b *Builder) Bytes() int {
-	size := len(b.labels.text) + 8*len(b.labels.hashes)
+	size := len(b.dictionary.text) + 8*len(b.dictionary.hashes)
 	for i := range b.Streams {
 		size += len(b.Streams[i].data) + 4*len(b.Streams[i].words)
 	}
@@ -98,13 +98,13 @@ func (b *Builder) Bytes() int {
 }
 
 // Seal copies the rows into one buffer of the account. It also returns their size with every
-// shared value and label written out. Reset must follow.
+// shared value and dictionary entry written out. Reset must follow.
 func (b *Builder) Seal(account *memory.Account, partition int64) (s *Segment, expandedBytes int) {
 	for level := range RowLevel {
 		b.endRun(level)
 	}
-	b.Streams[labelsStream].data, b.Streams[labelsStream].words = b.labels.text, b.labels.ends
-	b.Streams[hashesStream].words = b.labels.hashes
+	b.Streams[dictionaryStream].data, b.Streams[dictionaryStream].words = b.dictionary.text, b.dictionary.ends
+	b.Streams[hashesStream].words = b.dictionary.hashes
 	wordCount, dataBytes := 2*(len(b.Streams)+1), 0
 	for i := range b.Streams {
 		wordCount, dataBytes = wordCount+len(b.Streams[i].words), dataBytes+len(b.Streams[i].data)

@@ -7,11 +7,11 @@ import (
 	"outrigger/sidecar/internal/memory/scratch"
 )
 
-var labelSeed = maphash.MakeSeed()
+var dictionarySeed = maphash.MakeSeed()
 
-// A dictionary numbers distinct labels from 1, in the order in which they come.
+// A dictionary numbers distinct values from 1, in the order in which they come.
 type dictionary struct {
-	// Label i is text[ends[i]:ends[i+1]]. Label 0 is empty, and is never found.
+	// Entry i is text[ends[i]:ends[i+1]]. Entry 0 is empty, and is never found.
 	text   []byte
 	ends   []uint32
 	hashes []uint32
@@ -27,18 +27,18 @@ func (d *dictionary) reset() {
 	d.rehash(128)
 }
 
-func (d *dictionary) label(id uint32) []byte { return d.text[d.ends[id]:d.ends[id+1]] }
+func (d *dictionary) entry(id uint32) []byte { return d.text[d.ends[id]:d.ends[id+1]] }
 
-func (d *dictionary) intern(label []byte, hash uint32) uint32 {
+func (d *dictionary) intern(entry []byte, hash uint32) uint32 {
 	mask := uint32(len(d.table) - 1)
 	slot := hash & mask
 	for ; d.table[slot] != 0; slot = (slot + 1) & mask {
-		if id := d.table[slot]; d.hashes[id] == hash && bytes.Equal(d.label(id), label) {
+		if id := d.table[slot]; d.hashes[id] == hash && bytes.Equal(d.entry(id), entry) {
 			return id
 		}
 	}
 	id := uint32(len(d.hashes))
-	d.text = append(scratch.Reserve(d.meter, d.text, len(label)), label...)
+	d.text = append(scratch.Reserve(d.meter, d.text, len(entry)), entry...)
 	d.ends = append(scratch.Reserve(d.meter, d.ends, 1), uint32(len(d.text)))
 	d.hashes = append(scratch.Reserve(d.meter, d.hashes, 1), hash)
 	d.table[slot] = id
@@ -65,7 +65,7 @@ func (d *dictionary) slotOf(hash, id uint32) uint32 {
 	return hash & mask
 }
 
-// truncate forgets the labels from the given id on. Taken out last first, they leave no gaps.
+// truncate forgets the entries from the given id on. Taken out last first, they leave no gaps.
 func (d *dictionary) truncate(size int) {
 	for id := len(d.hashes) - 1; id >= size; id-- {
 		d.table[d.slotOf(d.hashes[id], uint32(id))] = 0

@@ -11,20 +11,20 @@ const (
 	bufferBytes = 16 << 10
 	// directBytes is the length from which values skip the buffer.
 	directBytes = 256
-	// ownDictionary says that a block's labels come with their dictionary.
+	// ownDictionary says that a block's ids come with their dictionary.
 	ownDictionary = 1<<9 | 1<<10
 )
 
 // An encoder writes one block.
 type encoder struct {
 	out *rows.Writer
-	// buffer[:used] gathers small pieces.
+	// buffer[:used] gathers short values.
 	buffer         [bufferBytes]byte
 	used           int
 	views          []view
 	spare, clipped []extent
-	labels         dictionary
-	// blockIDs has, for each slice in turn and each label of its segment, 1 + the id in the block.
+	dictionary     dictionary
+	// blockIDs has, for each range in turn and each entry of its segment's dictionary, 1 + the id in the block.
 	blockIDs []uint32
 	ids      []byte
 }
@@ -32,29 +32,29 @@ type encoder struct {
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 // Encode implements rows.Layout.
-func (l *Layout) Encode(w *rows.Writer, slices []rows.Range) error {
+func (l *Layout) Encode(w *rows.Writer, ranges []rows.Range) error {
 	e := encoders.Get().(*encoder)
 	e.out = w
 	e.used = 0
 	e.views = e.views[:0]
 	e.clipped = e.clipped[:0]
-	rows := 0
-	for _, slice := range slices {
-		rows += slice.To - slice.From
-		e.views = append(e.views, slice.Segment.(*Segment).view(slice.From, slice.To, &e.clipped))
+	rowCount := 0
+	for _, r := range ranges {
+		rowCount += r.To - r.From
+		e.views = append(e.views, r.Segment.(*Segment).view(r.From, r.To, &e.clipped))
 	}
-	w.Append(binary.AppendUvarint(binary.AppendUvarint(e.buffer[:0], uint64(len(l.columns))), uint64(rows)))
+	w.Append(binary.AppendUvarint(binary.AppendUvarint(e.buffer[:0], uint64(len(l.columns))), uint64(rowCount)))
 	for _, c := range l.columns {
 		w.Append(c.header)
 		w.Mark()
-		if rows == 0 {
+		if rowCount == 0 {
 			continue
 		}
 		w.Append(c.prefix)
 		for _, n := range c.nodes {
 			switch n.Form {
-			case Labels:
-				e.writeLabels(n)
+			case LowCardinality:
+				e.writeLowCardinality(n)
 			case Offsets:
 				e.writeOffsets(n)
 			default:
@@ -167,23 +167,23 @@ func (e *encoder) writeEnds(base uint64, ends []uint32) {
 	}
 }
 
-// writeLabels merges the dictionaries of the segments, as far as the slices use them.
-func (e *encoder) writeLabels(n *Node) {
-	count := e.mergeLabels(n)
+// writeLowCardinality merges the dictionaries of the segments, as far as the ranges use them.
+func (e *encoder) writeLowCardinality(n *Node) {
+	count := e.mergeDictionaries(n)
 	if count == 0 {
 		return
 	}
-	shift := idShift(len(e.labels.hashes))
+	shift := idShift(len(e.dictionary.hashes))
 	e.word(ownDictionary | uint64(shift))
-	e.word(uint64(len(e.labels.hashes)))
+	e.word(uint64(len(e.dictionary.hashes)))
 	e.repeat([]byte{0}, max(n.Type.Width, 1))
-	for id := 1; id < len(e.labels.hashes); id++ {
-		label := e.labels.label(uint32(id))
+	for id := 1; id < len(e.dictionary.hashes); id++ {
+		entry := e.dictionary.entry(uint32(id))
 		if n.Type.Width == 0 {
 			var length [binary.MaxVarintLen32]byte
-			e.repeat(binary.AppendUvarint(length[:0], uint64(len(label))), 1)
+			e.repeat(binary.AppendUvarint(length[:0], uint64(len(entry))), 1)
 		}
-		e.repeat(label, 1)
+		e.repeat(entry, 1)
 	}
 	e.word(uint64(count))
 
@@ -201,9 +201,9 @@ func (e *encoder) writeLabels(n *Node) {
 	}
 }
 
-// mergeLabels fills labels and blockIDs, and returns the number of values.
-func (e *encoder) mergeLabels(n *Node) (count int) {
-	e.labels.reset()
+// mergeDictionaries fills dictionary and blockIDs, and returns the number of values.
+func (e *encoder) mergeDictionaries(n *Node) (count int) {
+	e.dictionary.reset()
 	e.blockIDs = e.blockIDs[:0]
 	for i := range e.views {
 		s := &e.views[i]
@@ -232,8 +232,8 @@ func (e *encoder) adopt(n *Node, s *Segment, ids, blockIDs []uint32) {
 		if blockIDs[id] == 0 {
 			// The block's first entry is NULL where the type has that, and else the empty string.
 			blockIDs[id] = 1
-			if id != 0 && (n.nullable || len(s.label(id)) > 0) {
-				blockIDs[id] += e.labels.intern(s.label(id), s.wordsOf(hashesStream)[id])
+			if id != 0 && (n.nullable || len(s.entry(id)) > 0) {
+				blockIDs[id] += e.dictionary.intern(s.entry(id), s.wordsOf(hashesStream)[id])
 			}
 		}
 	}

@@ -19,7 +19,7 @@ const RowLevel = 4
 // The streams that every segment has, before those of its columns.
 const (
 	itemsStream = iota // pairs of a row and its item, wherever items do not simply count up
-	labelsStream
+	dictionaryStream
 	hashesStream
 	firstRunsStream
 	firstColumnStream = firstRunsStream + RowLevel
@@ -30,14 +30,14 @@ type Form uint8
 
 // The forms of a stream.
 const (
-	// Fixed values of one width are in Data.
+	// Fixed values of one width are in data.
 	Fixed Form = iota
-	// Strings are in Data with their lengths, and Words has 0 and the end of each.
+	// Strings are in data with their lengths, and words has 0 and the end of each.
 	Strings
-	// Offsets has in Words 0 and the number of elements up to the end of each array.
+	// Offsets has in words 0 and the number of elements up to the end of each array.
 	Offsets
-	// Labels has in Words an id from the segment's dictionary for each value. 0 is NULL.
-	Labels
+	// LowCardinality has in words an id from the segment's dictionary for each value. 0 is NULL.
+	LowCardinality
 )
 
 // A Node is one step of a column's type.
@@ -47,7 +47,7 @@ type Node struct {
 	Form   Form
 	Stream int
 	// Elements are those of an Array, Map or Nullable. A JSON column has two that are not sent: the
-	// offsets of its paths, with the labels below them, and the running size of its values.
+	// offsets of its paths, with their ids below them, and the running size of its values.
 	Elements []*Node
 	// Binary marks bytes that are not text.
 	Binary bool
@@ -55,12 +55,12 @@ type Node struct {
 	level int
 	// path is the offsets streams between a value of the column and those of this node.
 	path     []int
-	nullable bool // of Labels
+	nullable bool // of LowCardinality
 	sent     bool
 	// valueBytes and textCopies say what each value adds to the server's block, with all that is
 	// computed from it: a fixed amount, and so many times its length.
 	valueBytes, textCopies int
-	// pathsOf is the JSON node whose paths these labels are.
+	// pathsOf is the JSON node whose paths this node holds.
 	pathsOf *Node
 }
 
@@ -82,8 +82,8 @@ type Layout struct {
 	columns []*Column
 	nodes   []*Node
 	forms   []Form // by stream
-	// labels are the nodes of that form.
-	labels []*Node
+	// lowCardinality are the nodes of that form.
+	lowCardinality []*Node
 	// rowBytes and blockBytes are what the server adds by itself, for each row and once.
 	rowBytes, blockBytes int
 	guessed              bool
@@ -97,10 +97,10 @@ func NewLayout(table string) *Layout {
 // Columns returns the columns that are sent.
 func (l *Layout) Columns() []*Column { return l.columns }
 
-// Target implements segment.Layout.
+// Target implements rows.Layout.
 func (l *Layout) Target() rows.Target { return l.target }
 
-// Exact implements segment.Layout.
+// Exact implements rows.Layout.
 func (l *Layout) Exact() bool { return !l.guessed }
 
 // NewOffsets returns a stream that several Array columns can share.
@@ -141,12 +141,12 @@ func (l *Layout) addNode(c *Column, t *column.Type, path []int, stream int, sent
 	case column.Nullable:
 		n.valueBytes = 1
 	case column.LowCardinality:
-		n.Form = Labels
+		n.Form = LowCardinality
 		n.Type = t.Plain()
 		n.nullable = t.TakesNull()
 	}
-	if t.Class == column.JSON || n.Form == Labels {
-		// Version 1 of either: JSON as text, and labels with a dictionary in each block.
+	if t.Class == column.JSON || n.Form == LowCardinality {
+		// Version 1 of either: JSON as text, and LowCardinality with a dictionary in each block.
 		c.prefix = binary.LittleEndian.AppendUint64(c.prefix, 1)
 	}
 	l.register(n, stream)
@@ -154,14 +154,14 @@ func (l *Layout) addNode(c *Column, t *column.Type, path []int, stream int, sent
 	if n.Form == Offsets {
 		path = n.below()
 	}
-	if n.Form != Labels {
+	if n.Form != LowCardinality {
 		for _, element := range t.Elements {
 			n.Elements = append(n.Elements, l.addNode(c, element, path, 0, sent))
 		}
 	}
 	if t.Class == column.JSON {
 		paths, sizes := l.addUnsent(Offsets, n, path), l.addUnsent(Offsets, n, path)
-		paths.Elements = []*Node{l.addUnsent(Labels, n, paths.below())}
+		paths.Elements = []*Node{l.addUnsent(LowCardinality, n, paths.below())}
 		paths.Elements[0].pathsOf = n
 		l.addUnsent(Fixed, n, sizes.below()).valueBytes = 1
 		n.Elements = []*Node{paths, sizes}
@@ -175,8 +175,8 @@ func (l *Layout) register(n *Node, stream int) {
 		n.Stream = l.newStream(n.Form)
 	}
 	l.nodes = append(l.nodes, n)
-	if n.Form == Labels {
-		l.labels = append(l.labels, n)
+	if n.Form == LowCardinality {
+		l.lowCardinality = append(l.lowCardinality, n)
 	}
 }
 
@@ -186,7 +186,7 @@ func (l *Layout) addUnsent(form Form, beside *Node, path []int) *Node {
 	return n
 }
 
-// Nullable reports whether Labels may be NULL.
+// Nullable reports whether LowCardinality values may be NULL.
 func (n *Node) Nullable() bool { return n.nullable }
 
 func (n *Node) below() []int { return append(slices.Clip(n.path), n.Stream) }

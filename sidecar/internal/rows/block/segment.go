@@ -47,11 +47,11 @@ func (s *Segment) wordsOf(stream int) []uint32 { return s.words[s.words[2*stream
 
 func (s *Segment) dataOf(stream int) []byte { return s.data[s.words[2*stream+1]:s.words[2*stream+3]] }
 
-// Value returns value i of a node that is not Offsets. It is false for a NULL label.
+// Value returns value i of a node that is not Offsets. It is false for a LowCardinality NULL.
 func (s *Segment) Value(n *Node, i int) ([]byte, bool) {
 	switch words := s.wordsOf(n.Stream); n.Form {
-	case Labels:
-		return s.label(words[i]), words[i] != 0
+	case LowCardinality:
+		return s.entry(words[i]), words[i] != 0
 	case Strings:
 		value := s.dataOf(n.Stream)[words[i]:words[i+1]]
 		_, size := binary.Uvarint(value)
@@ -61,9 +61,9 @@ func (s *Segment) Value(n *Node, i int) ([]byte, bool) {
 	}
 }
 
-func (s *Segment) label(id uint32) []byte {
-	ends := s.wordsOf(labelsStream)
-	return s.dataOf(labelsStream)[ends[id]:ends[id+1]]
+func (s *Segment) entry(id uint32) []byte {
+	ends := s.wordsOf(dictionaryStream)
+	return s.dataOf(dictionaryStream)[ends[id]:ends[id+1]]
 }
 
 // Elements returns the range of the elements of array i.

@@ -19,27 +19,27 @@ type sizer struct {
 	rows   int
 	// plainBytes is the sum of view.measure, and bytes the whole.
 	plainBytes, bytes int
-	// tallies follow layout.labels.
+	// tallies follow layout.lowCardinality.
 	tallies []tally
 
 	spare, clipped []extent
-	// seen has, by a segment's label, the number of the pass that last met it.
+	// seen has, by an id of the segment's dictionary, the number of the pass that last met it.
 	seen []uint32
 	pass uint32
 }
 
-// A tally counts the values of one Labels node, and its distinct ones.
+// A tally counts the values of one LowCardinality node, and its distinct ones.
 type tally struct {
 	now      counts
 	before   counts
 	distinct dictionary
 }
 
-type counts struct{ values, holders, labels int }
+type counts struct{ values, holders, entries int }
 
 // NewSizer implements rows.Layout.
 func (l *Layout) NewSizer() rows.Sizer {
-	z := &sizer{layout: l, tallies: make([]tally, len(l.labels))}
+	z := &sizer{layout: l, tallies: make([]tally, len(l.lowCardinality))}
 	for i := range z.tallies {
 		z.tallies[i].distinct.reset()
 	}
@@ -48,10 +48,10 @@ func (l *Layout) NewSizer() rows.Sizer {
 
 func (z *sizer) Bytes() int { return z.bytes }
 
-func (z *sizer) Add(slice rows.Range, limit int) int {
-	s, from := slice.Segment.(*Segment), slice.From
-	// The answer lies before to. Each try takes half of what is still in doubt, after the first.
-	for to, step := slice.To, slice.To-from; step > 0; step = (to - from + 1) / 2 {
+func (z *sizer) Add(r rows.Range, limit int) int {
+	s, from := r.Segment.(*Segment), r.From
+	// The answer lies before to. Each try takes half of what is still open, after the first.
+	for to, step := r.To, r.To-from; step > 0; step = (to - from + 1) / 2 {
 		if z.try(s, from, from+step, limit, z.rows == 0 && step == 1) {
 			from += step
 		} else {
@@ -61,7 +61,7 @@ func (z *sizer) Add(slice rows.Range, limit int) int {
 			to = max(to, from+1)
 		}
 	}
-	return from - slice.From
+	return from - r.From
 }
 
 // try adds rows if they fit or are forced.
@@ -76,13 +76,13 @@ func (z *sizer) try(s *Segment, from, to, limit int, force bool) bool {
 	if plain > limit && !force {
 		return false
 	}
-	if labels := len(s.wordsOf(hashesStream)); len(z.seen) < labels {
-		z.seen = make([]uint32, 2*labels)
+	if entries := len(s.wordsOf(hashesStream)); len(z.seen) < entries {
+		z.seen = make([]uint32, 2*entries)
 	}
 	total := plain + z.layout.blockBytes
-	for i, n := range z.layout.labels {
+	for i, n := range z.layout.lowCardinality {
 		t := &z.tallies[i]
-		t.now.labels = len(t.distinct.hashes)
+		t.now.entries = len(t.distinct.hashes)
 		t.before = t.now
 		if n.pathsOf != nil {
 			for _, e := range v.extents(n.pathsOf, &z.spare) {
@@ -110,7 +110,7 @@ func (z *sizer) try(s *Segment, from, to, limit int, force bool) bool {
 		for i := range z.tallies {
 			t := &z.tallies[i]
 			t.now = t.before
-			t.distinct.truncate(t.now.labels)
+			t.distinct.truncate(t.now.entries)
 		}
 		return false
 	}
@@ -125,8 +125,8 @@ func (z *sizer) note(t *tally, s *Segment, n *Node, ids []uint32) {
 	for _, id := range ids {
 		if seen[id] != pass {
 			seen[id] = pass
-			if label := s.label(id); len(label) > 0 || n.pathsOf != nil {
-				t.distinct.intern(label, s.wordsOf(hashesStream)[id])
+			if entry := s.entry(id); len(entry) > 0 || n.pathsOf != nil {
+				t.distinct.intern(entry, s.wordsOf(hashesStream)[id])
 			}
 		}
 	}

@@ -29,21 +29,25 @@ func (s *Stream) growData(n int) { s.data = scratch.Grow(s.meter, s.data, n) }
 //go:noinline
 func (s *Stream) growWords() { s.words = scratch.Grow(s.meter, s.words, 1) }
 
-// PutLabel adds an id to Labels.
-func (s *Stream) PutLabel(id uint32) {
+func (s *Stream) putWord(word uint32) {
 	if len(s.words) == cap(s.words) {
 		s.growWords()
 	}
-	s.words = append(s.words, id)
+	s.words = append(s.words, word)
 }
 
-// PutLabels adds ids to Labels.
-func (s *Stream) PutLabels(ids []uint32) {
-	s.words = append(scratch.Reserve(s.meter, s.words, len(ids)), ids...)
+// PutID adds an id from the dictionary to LowCardinality.
+func (s *Stream) PutID(id uint32) { s.putWord(id) }
+
+func (s *Stream) putWords(words []uint32) {
+	s.words = append(scratch.Reserve(s.meter, s.words, len(words)), words...)
 }
+
+// PutIDs adds ids from the dictionary to LowCardinality.
+func (s *Stream) PutIDs(ids []uint32) { s.putWords(ids) }
 
 // PutCount adds an array of n elements to Offsets.
-func (s *Stream) PutCount(n int) { s.PutLabel(s.words[len(s.words)-1] + uint32(n)) }
+func (s *Stream) PutCount(n int) { s.putWord(s.words[len(s.words)-1] + uint32(n)) }
 
 // PutNumber adds the low bytes of a word, up to 8, to Fixed.
 func (s *Stream) PutNumber(word uint64, width int) {
@@ -60,7 +64,7 @@ func (s *Stream) PutBytes(values []byte) {
 func (s *Stream) PutString(text []byte) {
 	room := s.room(binary.MaxVarintLen32 + len(text))
 	n := binary.PutUvarint(room, uint64(len(text)))
-	s.PutLabel(s.extend(n + copy(room[n:], text)))
+	s.putWord(s.extend(n + copy(room[n:], text)))
 }
 
 // extend takes bytes of the room into the data, and returns its new end.
@@ -100,7 +104,7 @@ func (s *Stream) PutASCII(text []byte) bool {
 		le.PutUint64(to[16:], c)
 		le.PutUint64(to[24:], d)
 	}
-	s.PutLabel(s.extend(1 + size))
+	s.putWord(s.extend(1 + size))
 	return true
 }
 
@@ -116,5 +120,5 @@ func (s *Stream) PutHex(id []byte) {
 		letters := (x + 0x0606060606060606) >> 4 & 0x0101010101010101
 		binary.LittleEndian.PutUint64(room[1+2*i:], x+0x3030303030303030+letters*('a'-'0'-10))
 	}
-	s.PutLabel(s.extend(len(room)))
+	s.putWord(s.extend(len(room)))
 }

@@ -88,12 +88,12 @@ func clip(dst, runs []extent, from, to int) []extent {
 }
 
 // measure returns what the rows add to the server's block, apart from its dictionaries and their
-// ids, and their size with every shared value and label written out.
+// ids, and their size with every shared value and dictionary entry written out.
 func (v *view) measure(spare *[]extent) (blockBytes, expandedBytes int) {
 	blockBytes = (v.to - v.from) * v.segment.layout.rowBytes
 	for _, n := range v.segment.layout.nodes {
 		count, text := v.to-v.from, 0
-		hasText := n.Form == Strings || n.Form == Labels && (n.sent || n.textCopies > 0) && n.Type.Width == 0
+		hasText := n.Form == Strings || n.Form == LowCardinality && (n.sent || n.textCopies > 0) && n.Type.Width == 0
 		if hasText || len(n.path) > 0 {
 			count = 0
 			for _, e := range v.extents(n, spare) {
@@ -111,11 +111,11 @@ func (v *view) measure(spare *[]extent) (blockBytes, expandedBytes int) {
 	return blockBytes, expandedBytes
 }
 
-// textBytes sums the lengths of a range of Strings or Labels.
+// textBytes sums the lengths of a range of Strings or LowCardinality.
 func (s *Segment) textBytes(n *Node, e extent) (size int) {
 	words := s.wordsOf(n.Stream)
-	if n.Form == Labels {
-		ends := s.wordsOf(labelsStream)
+	if n.Form == LowCardinality {
+		ends := s.wordsOf(dictionaryStream)
 		for _, id := range words[e.from:e.to] {
 			size += int(ends[id+1] - ends[id])
 		}

@@ -28,10 +28,10 @@ type builtinColumn struct {
 type index struct{ name, expression, resultType, method string }
 
 const (
-	text      = "String"
-	label     = "LowCardinality(String)"
-	stringMap = "Map(LowCardinality(String), String)"
-	nanos     = "DateTime64(9)"
+	text           = "String"
+	lowCardinality = "LowCardinality(String)"
+	stringMap      = "Map(LowCardinality(String), String)"
+	nanos          = "DateTime64(9)"
 
 	bloom      = "bloom_filter(0.01) GRANULARITY 1"
 	fineBloom  = "bloom_filter(0.001) GRANULARITY 1"
@@ -81,7 +81,7 @@ func (d *definition) addAttributes(c builtinColumn, json bool) {
 		return
 	}
 	c.typ = "JSON"
-	d.add(c, col(c.Column+"Keys", array(label), "paths("+c.Source+")").addedWith("keys"))
+	d.add(c, col(c.Column+"Keys", array(lowCardinality), "paths("+c.Source+")").addedWith("keys"))
 }
 
 func (d *definition) addIndex(name, column, method string) {
@@ -102,7 +102,7 @@ func (d *definition) indexAttributes(name, column, method string, json bool) {
 func (d *definition) materialize(more ...string) {
 	for _, key := range slices.Concat(strings.Fields(`k8s.cluster.name k8s.container.name k8s.deployment.name
 		k8s.namespace.name k8s.node.name k8s.pod.name k8s.pod.uid deployment.environment.name`), more) {
-		c := col("__otel_materialized_"+key, label, "")
+		c := col("__otel_materialized_"+key, lowCardinality, "")
 		c.materialized = "ResourceAttributes['" + key + "']"
 		d.add(c)
 	}
@@ -125,9 +125,9 @@ func traces(json bool) definition {
 		col("SpanId", text, "span.span_id"),
 		col("ParentSpanId", text, "span.parent_span_id"),
 		col("TraceState", text, "span.trace_state"),
-		col("SpanName", label, "span.name"),
-		col("SpanKind", label, "span.kind"),
-		col("ServiceName", label, serviceName))
+		col("SpanName", lowCardinality, "span.name"),
+		col("SpanKind", lowCardinality, "span.kind"),
+		col("ServiceName", lowCardinality, serviceName))
 	d.addAttributes(col("ResourceAttributes", stringMap, "resource.attributes"), json)
 	d.add(
 		col("ScopeName", text, "scope.name").addedWith("scope"),
@@ -135,10 +135,10 @@ func traces(json bool) definition {
 	d.addAttributes(col("SpanAttributes", stringMap, "span.attributes"), json)
 	d.add(
 		col("Duration", "UInt64", "span.duration"),
-		col("StatusCode", label, "span.status.code"),
+		col("StatusCode", lowCardinality, "span.status.code"),
 		col("StatusMessage", text, "span.status.message"),
 		col("Events.Timestamp", array(nanos), "span.events.time"),
-		col("Events.Name", array(label), "span.events.name"),
+		col("Events.Name", array(lowCardinality), "span.events.name"),
 		col("Events.Attributes", array(attributes), "span.events.attributes"),
 		col("Links.TraceId", array(text), "span.links.trace_id"),
 		col("Links.SpanId", array(text), "span.links.span_id"),
@@ -167,16 +167,16 @@ func logs(json, textIndexes bool) definition {
 		col("TraceId", text, "log.trace_id"),
 		col("SpanId", text, "log.span_id"),
 		col("TraceFlags", "UInt8", "log.trace_flags"),
-		col("SeverityText", label, "log.severity_text"),
+		col("SeverityText", lowCardinality, "log.severity_text"),
 		col("SeverityNumber", "UInt8", "log.severity_number"),
-		col("ServiceName", label, serviceName),
+		col("ServiceName", lowCardinality, serviceName),
 		col("Body", text, "log.body"),
-		col("ResourceSchemaUrl", label, "resource.schema_url").addedWith("scope"))
+		col("ResourceSchemaUrl", lowCardinality, "resource.schema_url").addedWith("scope"))
 	d.addAttributes(col("ResourceAttributes", stringMap, "resource.attributes"), json)
 	d.add(
-		col("ScopeSchemaUrl", label, "scope.schema_url").addedWith("scope"),
+		col("ScopeSchemaUrl", lowCardinality, "scope.schema_url").addedWith("scope"),
 		col("ScopeName", text, "scope.name").addedWith("scope"),
-		col("ScopeVersion", label, "scope.version").addedWith("scope"))
+		col("ScopeVersion", lowCardinality, "scope.version").addedWith("scope"))
 	d.addAttributes(col("ScopeAttributes", stringMap, "scope.attributes").addedWith("scope"), json)
 	d.addAttributes(col("LogAttributes", stringMap, "log.attributes"), json)
 	d.add(col("EventName", text, "log.event_name").addedWith("events"))
@@ -221,8 +221,8 @@ func metrics(metricType string) definition {
 		col("ScopeAttributes", stringMap, "scope.attributes"),
 		col("ScopeDroppedAttrCount", "UInt32", "scope.dropped_attributes_count"),
 		col("ScopeSchemaUrl", text, "scope.schema_url"),
-		col("ServiceName", label, serviceName).addedWith("service"),
-		col("MetricName", label, "metric.name"),
+		col("ServiceName", lowCardinality, serviceName).addedWith("service"),
+		col("MetricName", lowCardinality, "metric.name"),
 		col("MetricDescription", text, "metric.description"),
 		col("MetricUnit", text, "metric.unit"),
 		col("Attributes", stringMap, "point.attributes"),
@@ -286,9 +286,9 @@ func profiles(textIndexes bool) definition {
 	d.add(
 		col("Timestamp", nanos, "profile.time").delta(),
 		col("ProfileId", text, "profile.profile_id"),
-		col("SampleType", label, "profile.sample_type.type"),
-		col("SampleUnit", label, "profile.sample_type.unit"),
-		col("ServiceName", label, serviceName),
+		col("SampleType", lowCardinality, "profile.sample_type.type"),
+		col("SampleUnit", lowCardinality, "profile.sample_type.unit"),
+		col("ServiceName", lowCardinality, serviceName),
 		col("ResourceAttributes", stringMap, "resource.attributes"),
 		col("ScopeName", text, "scope.name"),
 		col("ScopeVersion", text, "scope.version"),
@@ -296,16 +296,16 @@ func profiles(textIndexes bool) definition {
 		col("SampleAttributes", stringMap, "sample.attributes"),
 		col("StackHash", "UInt64", "sample.stack_hash"),
 		col("Addresses", array("UInt64"), "sample.frames.address"),
-		col("FunctionNames", array(label), "sample.frames.function"),
-		col("FileNames", array(label), "sample.frames.file"),
+		col("FunctionNames", array(lowCardinality), "sample.frames.function"),
+		col("FileNames", array(lowCardinality), "sample.frames.file"),
 		col("LineNumbers", array("Int32"), "sample.frames.line"),
-		col("MappingFileNames", array(label), "sample.frames.mapping_file"),
+		col("MappingFileNames", array(lowCardinality), "sample.frames.mapping_file"),
 		col("Values", array("Int64"), "sample.values"),
 		col("TimestampsUnixNano", array("UInt64"), "sample.timestamps"),
 		col("DurationNano", "UInt64", "profile.duration"),
 		col("Period", "Int64", "profile.period"),
-		col("PeriodType", label, "profile.period_type.type"),
-		col("PeriodUnit", label, "profile.period_type.unit"),
+		col("PeriodType", lowCardinality, "profile.period_type.type"),
+		col("PeriodUnit", lowCardinality, "profile.period_type.unit"),
 		col("TraceId", text, "sample.trace_id"),
 		col("SpanId", text, "sample.span_id"))
 	d.materialize("service.namespace", "service.instance.id")

@@ -21,7 +21,7 @@ const (
 	AttributeOp
 	// SetOp is the attributes in Parts.
 	SetOp
-	// ConstantOp is the handoff's constant whose name is Text.
+	// ConstantOp is the call's constant whose name is Text.
 	ConstantOp
 	// LiteralOp is Literal.
 	LiteralOp
@@ -57,7 +57,7 @@ type Source struct {
 
 // Level returns the level at which the source's value can change.
 func (s *Source) Level() reader.Level {
-	levels := s.Levels &^ (1 << reader.Handoff)
+	levels := s.Levels &^ (1 << reader.Call)
 	innermost := reader.Level(max(bits.Len8(levels)-1, 0))
 	if bits.OnesCount8(levels) > 1 {
 		// A scope that was seen before can return under another resource.

@@ -9,7 +9,7 @@ const rowBytes = 32
 
 var newline = []byte{'\n'}
 
-// A Layout is a table with the columns and settings of the handoffs that may share an insert.
+// A Layout is a table with the columns and settings of the calls that may share an insert.
 type Layout struct {
 	target rows.Target
 	opener byte
@@ -34,11 +34,11 @@ func (l *Layout) NewSizer() rows.Sizer { return &sizer{} }
 func (l *Layout) Exact() bool { return false }
 
 // Encode implements rows.Layout.
-func (l *Layout) Encode(w *rows.Writer, slices []rows.Range) error {
-	for _, slice := range slices {
-		lines := slice.Segment.(*Lines)
-		for row := slice.From; row < slice.To; row++ {
-			w.Append(lines.row(row))
+func (l *Layout) Encode(w *rows.Writer, ranges []rows.Range) error {
+	for _, r := range ranges {
+		segment := r.Segment.(*Lines)
+		for row := r.From; row < r.To; row++ {
+			w.Append(segment.row(row))
 			w.Append(newline)
 		}
 	}
@@ -47,16 +47,16 @@ func (l *Layout) Encode(w *rows.Writer, slices []rows.Range) error {
 
 type sizer struct{ bytes int }
 
-func (s *sizer) Add(slice rows.Range, limit int) int {
-	lines := slice.Segment.(*Lines)
-	for row := slice.From; row < slice.To; row++ {
-		grown := s.bytes + len(lines.row(row)) + rowBytes
+func (s *sizer) Add(r rows.Range, limit int) int {
+	segment := r.Segment.(*Lines)
+	for row := r.From; row < r.To; row++ {
+		grown := s.bytes + len(segment.row(row)) + rowBytes
 		if grown > limit && s.bytes > 0 {
-			return row - slice.From
+			return row - r.From
 		}
 		s.bytes = grown
 	}
-	return slice.To - slice.From
+	return r.To - r.From
 }
 
 func (s *sizer) Bytes() int { return s.bytes }

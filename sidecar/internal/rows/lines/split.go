@@ -1,5 +1,5 @@
 // Package lines turns the body of insertRows into a segment. ClickHouse parses the rows; here
-// they are only told apart, so that one handoff's bytes can never run into the next one's.
+// they are only told apart, so that one call's bytes can never run into the next one's.
 package lines
 
 import (
@@ -13,7 +13,7 @@ import (
 
 const spanBytes = 8
 
-// Lines is a handoff's rows. Blank lines are not rows.
+// Lines is a call's rows. Blank lines are not rows.
 type Lines struct {
 	layout *Layout
 	body   []byte
@@ -23,7 +23,7 @@ type Lines struct {
 // Split finds the rows of body, which must live as long as the result. It calls malformed for each
 // row that is not one whole JSON object (or array, with columns), and stops at its error.
 func Split(layout *Layout, body []byte, account *memory.Account, maxRows int, malformed func(row int, cause string) error) (*Lines, error) {
-	lines := &Lines{layout: layout, body: body}
+	segment := &Lines{layout: layout, body: body}
 	if bytes.HasPrefix(body, []byte("\xff\xfe")) || bytes.HasPrefix(body, []byte("\xfe\xff")) {
 		return nil, protocol.Errorf(protocol.BadPayload, "the rows are UTF-16; JSON lines must be UTF-8")
 	}
@@ -38,22 +38,22 @@ func Split(layout *Layout, body []byte, account *memory.Account, maxRows int, ma
 		if len(row) == 0 {
 			continue
 		}
-		if lines.Rows() == maxRows {
-			return nil, protocol.Errorf(protocol.TooLarge, "the handoff has more than %d rows (--max-rows)", maxRows)
+		if segment.Rows() == maxRows {
+			return nil, protocol.Errorf(protocol.TooLarge, "the call has more than %d rows (--max-rows)", maxRows)
 		}
 		var err error
 		if cause := check(row, layout.opener); cause != "" {
-			err = malformed(lines.Rows(), cause)
+			err = malformed(segment.Rows(), cause)
 		}
 		if err == nil {
-			lines.spans, err = account.Grow(lines.spans, spanBytes)
+			segment.spans, err = account.Grow(segment.spans, spanBytes)
 		}
 		if err != nil {
 			return nil, err
 		}
-		lines.spans = binary.LittleEndian.AppendUint64(lines.spans, uint64(start)|uint64(start+len(row))<<32)
+		segment.spans = binary.LittleEndian.AppendUint64(segment.spans, uint64(start)|uint64(start+len(row))<<32)
 	}
-	return lines, nil
+	return segment, nil
 }
 
 func trimLeft(text []byte) []byte {

@@ -19,7 +19,7 @@ type expiry struct {
 	zone, ownZone *time.Location
 	// byDay means that the rule looks only at the column's date.
 	byDay bool
-	// constant is set if the time is the same for a whole handoff.
+	// constant is set if the time is the same for a whole call.
 	constant              bool
 	months, days, seconds int
 }
@@ -50,7 +50,7 @@ func (c *compiler) compileExpiry(ttl string) *expiry {
 		return &expiry{
 			column: b, get: b.getter(b.source, false), zone: c.zone(zone), ownZone: c.zone(b.typ.Plain().Zone),
 			byDay:    function == "toDate" || b.typ.Plain().Class == column.Date,
-			constant: b.source.Level() == reader.Handoff,
+			constant: b.source.Level() == reader.Call,
 			months:   count * map[string]int{"Month": 1, "Quarter": 3, "Year": 12}[match[2]],
 			days:     count * map[string]int{"Day": 1, "Week": 7}[match[2]],
 			seconds:  count * map[string]int{"Second": 1, "Minute": 60, "Hour": 60 * 60}[match[2]],

@@ -132,21 +132,21 @@ func wantError(t testing.TB, err error, code protocol.Code, words ...string) {
 	}
 }
 
-func rowCount(out mapping.Output) (rows int) {
+func rowCount(out mapping.Output) (count int) {
 	for _, s := range out.Segments {
-		rows += s.Rows()
+		count += s.Rows()
 	}
-	return rows
+	return count
 }
 
 type batch struct {
 	layout rows.Layout
 	sizer  rows.Sizer
-	slices []rows.Range
+	ranges []rows.Range
 	rows   int
 }
 
-func (b *batch) encode(w *rows.Writer) error { return b.layout.Encode(w, b.slices) }
+func (b *batch) encode(w *rows.Writer) error { return b.layout.Encode(w, b.ranges) }
 
 // cut makes batches as the batcher does.
 func cut(segments []rows.Segment, limit int) (batches []*batch) {
@@ -164,7 +164,7 @@ func cut(segments []rows.Segment, limit int) (batches []*batch) {
 			}
 			taken := b.sizer.Add(rows.Range{Segment: s, From: from, To: s.Rows()}, limit)
 			if taken > 0 {
-				b.slices, b.rows = append(b.slices, rows.Range{Segment: s, From: from, To: from + taken}), b.rows+taken
+				b.ranges, b.rows = append(b.ranges, rows.Range{Segment: s, From: from, To: from + taken}), b.rows+taken
 			}
 			if from += taken; from < s.Rows() {
 				delete(open, k)

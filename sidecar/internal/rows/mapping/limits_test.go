@@ -105,11 +105,11 @@ func TestASpentBudgetIsPassedUp(t *testing.T) {
 
 func TestALargeRowGoesOutAlone(t *testing.T) {
 	out := mustMap(t, builtinPlan(t, "logs"), items(logRecord("a"), logRecord(strings.Repeat("b", 2<<20)), logRecord("c"), logRecord("d")))
-	var rows []byte
+	var counts []byte
 	for _, b := range cut(out.Segments, 1<<20) {
-		rows = append(rows, '0'+byte(b.rows))
+		counts = append(counts, '0'+byte(b.rows))
 	}
-	equal(t, string(rows), "112")
+	equal(t, string(counts), "112")
 }
 
 func TestAPlanServesManyPayloadsAtOnce(t *testing.T) {

@@ -44,26 +44,26 @@ func (b *binding) opening(put objectPutter) putter {
 	}
 }
 
-// putKeyLabels adds an object's keys to Labels. The object remembers their ids for its next turn.
-func (w *worker) putKeyLabels(stream int, o *reader.Object) {
+// putKeyIDs adds an object's keys to LowCardinality. The object remembers their ids for its next turn.
+func (w *worker) putKeyIDs(stream int, o *reader.Object) {
 	if o.Owner != w.draft.generation {
 		o.IDs = scratch.Reserve(&w.meter, o.IDs[:0], len(o.Keys))
 		for _, key := range o.Keys {
-			o.IDs = append(o.IDs, w.draft.builder.Label(key.Text))
+			o.IDs = append(o.IDs, w.draft.builder.Intern(key.Text))
 		}
 		o.Owner = w.draft.generation
 	}
-	w.streams[stream].PutLabels(o.IDs)
+	w.streams[stream].PutIDs(o.IDs)
 }
 
 // keysInto adds the count of an object's keys to the offsets of n, and the keys to its first element.
 func (b *binding) keysInto(n *block.Node) objectPutter {
 	offsets, keys := n.Stream, n.Elements[0]
-	if keys.Form == block.Labels && keys.Type.Class == column.String {
+	if keys.Form == block.LowCardinality && keys.Type.Class == column.String {
 		return func(w *worker, o *reader.Object) {
 			w.streams[offsets].PutCount(len(o.Keys))
 			if len(o.Keys) > 0 {
-				w.putKeyLabels(keys.Stream, o)
+				w.putKeyIDs(keys.Stream, o)
 			}
 		}
 	}
@@ -118,7 +118,7 @@ func (b *binding) jsonPutter(n *block.Node) objectPutter {
 		flat := w.reader.Flatten(o, true)
 		w.streams[n.Stream].PutString(w.reader.ColumnJSON(flat))
 		w.streams[paths.Stream].PutCount(len(flat.Keys))
-		w.putKeyLabels(paths.Elements[0].Stream, flat)
+		w.putKeyIDs(paths.Elements[0].Stream, flat)
 		w.streams[sizes.Stream].PutCount(w.memberBytes(flat))
 		w.reader.Close()
 	}

@@ -14,7 +14,7 @@ import (
 // A partitionPart is a member of the partition key that we can compute. Leaving out the others
 // joins some partitions in a batch, and never parts one.
 type partitionPart struct {
-	// constant is set if the part is the same for a whole handoff.
+	// constant is set if the part is the same for a whole call.
 	constant bool
 	value    func(*worker, *period) uint64
 }
@@ -124,7 +124,7 @@ func (c *compiler) timeBehind(sql string) (b *binding, zone string) {
 
 func (c *compiler) addPart(b *binding, value func(*worker, *period) uint64) {
 	c.load(b.source)
-	c.table.partition = append(c.table.partition, partitionPart{constant: b.source.Level() == reader.Handoff, value: value})
+	c.table.partition = append(c.table.partition, partitionPart{constant: b.source.Level() == reader.Call, value: value})
 }
 
 func (c *compiler) addBarePart(b *binding) {

@@ -43,20 +43,20 @@ func TestOtherSpellingsGiveTheSameRows(t *testing.T) {
 	decodedHex, _ := base64.StdEncoding.DecodeString(hex.EncodeToString(traceID))
 	want := rowsText(t, "traces", items(item))
 	for name, wire := range map[string][]byte{
-		"instrumentation library":  msg(1, resource, msg(1000, scope, msg(2, item))),
-		"library beside scopes":    msg(1, resource, msg(1000, scope, msg(2, span(), str(5, "old"))), msg(2, scope, msg(2, item))),
-		"heads after their items":  msg(1, msg(2, msg(2, item), scope), resource),
-		"resource in two pieces":   msg(1, msg(1), msg(2, scope, msg(2, item)), resource),
-		"unknown fields":           join(items(join(item, msg(99, str(1, "x")), varint(98, 1), fixed(97, 1))), varint(50, 1)),
-		"unknown group":            items(join(item, []byte{0x9b, 0x06, 0x08, 0x01, 0x9c, 0x06})),
-		"status in two pieces":     items(span(msg(15, varint(3, 2)), attrs(9, "a", "1", "b", 2), msg(15, str(2, "late")))),
-		"unsorted, repeated keys":  items(span(attrs(9, "b", 1, "a", "1", "b", 2), status)),
-		"value before key":         items(span(msg(9, msg(2, anyValue("1")), str(1, "a")), attrs(9, "b", 2), status)),
-		"field given twice":        items(join(str(5, "other"), item)),
-		"ids as hex digits":        items(join(item, str(1, hex.EncodeToString(traceID)), str(2, strings.ToUpper(hex.EncodeToString(spanID))))),
-		"hex id decoded as base64": items(join(item, msg(1, decodedHex))),
-		"parent of zeros":          items(join(item, msg(4, make([]byte, 8)))),
-		"long parent of zeros":     items(join(item, msg(4, make([]byte, 16)))),
+		"instrumentation library":    msg(1, resource, msg(1000, scope, msg(2, item))),
+		"library beside scopes":      msg(1, resource, msg(1000, scope, msg(2, span(), str(5, "old"))), msg(2, scope, msg(2, item))),
+		"heads after their items":    msg(1, msg(2, msg(2, item), scope), resource),
+		"resource that occurs twice": msg(1, msg(1), msg(2, scope, msg(2, item)), resource),
+		"unknown fields":             join(items(join(item, msg(99, str(1, "x")), varint(98, 1), fixed(97, 1))), varint(50, 1)),
+		"unknown group":              items(join(item, []byte{0x9b, 0x06, 0x08, 0x01, 0x9c, 0x06})),
+		"status that occurs twice":   items(span(msg(15, varint(3, 2)), attrs(9, "a", "1", "b", 2), msg(15, str(2, "late")))),
+		"unsorted, repeated keys":    items(span(attrs(9, "b", 1, "a", "1", "b", 2), status)),
+		"value before key":           items(span(msg(9, msg(2, anyValue("1")), str(1, "a")), attrs(9, "b", 2), status)),
+		"field given twice":          items(join(str(5, "other"), item)),
+		"ids as hex digits":          items(join(item, str(1, hex.EncodeToString(traceID)), str(2, strings.ToUpper(hex.EncodeToString(spanID))))),
+		"hex id decoded as base64":   items(join(item, msg(1, decodedHex))),
+		"parent of zeros":            items(join(item, msg(4, make([]byte, 8)))),
+		"long parent of zeros":       items(join(item, msg(4, make([]byte, 16)))),
 	} {
 		t.Run(name, func(t *testing.T) { equal(t, rowsText(t, "traces", wire), want) })
 	}

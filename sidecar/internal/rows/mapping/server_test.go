@@ -75,8 +75,8 @@ func checkRows(t *testing.T, db *chtest.DB, plan *mapping.Plan, payloads [][]byt
 	t.Helper()
 	lines := map[string]string{}
 	for _, wire := range payloads {
-		for name, rows := range rowsOf(t, mustMap(t, plan, wire)) {
-			lines[name] += strings.Trim(fmt.Sprintf("%s\n", rows), "[]\n") + "\n"
+		for name, tableRows := range rowsOf(t, mustMap(t, plan, wire)) {
+			lines[name] += strings.Trim(fmt.Sprintf("%s\n", tableRows), "[]\n") + "\n"
 		}
 	}
 	for name, text := range lines {

@@ -29,8 +29,8 @@ type tablePlan struct {
 	loads     []reader.Level
 	partition []partitionPart
 	expiry    *expiry
-	// enumLabels is the length of a draft's enumLabels.
-	enumLabels int
+	// enumIDs is the length of a draft's enumIDs.
+	enumIDs int
 }
 
 // A listPlan is the Array columns that have a value for each element of a list.

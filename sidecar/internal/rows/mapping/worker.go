@@ -35,7 +35,7 @@ type worker struct {
 	// draft receives the row in hand, and streams are its streams.
 	draft   *draft
 	streams []block.Stream
-	// generations counts the segments begun, so that label ids of an earlier one are not reused.
+	// generations counts the segments begun, so that dictionary ids of an earlier one are not reused.
 	generations uint64
 	// cell, id and text hold one value on its way to a stream.
 	cell [32]byte
@@ -53,7 +53,7 @@ type tableState struct {
 	current *draft
 	// partitions are those that the payload has met, if Input bounds them.
 	partitions map[int64]struct{}
-	// constantPart is what the handoff's constants add to the partition.
+	// constantPart is what the call's constants add to the partition.
 	constantPart uint64
 	periods      []period
 	deadline     deadline
@@ -70,8 +70,8 @@ type draft struct {
 	// stored has the identity of each shared value, and recent its index by a hash of the identity.
 	stored [reader.Item][]uint64
 	recent [reader.Item][128]uint32
-	// enumLabels remembers the label of each value of each enum, or 0.
-	enumLabels []uint32
+	// enumIDs remembers the dictionary id of each value of each enum, or 0.
+	enumIDs []uint32
 	// unchecked counts towards the next look at the size, and firstBytes is that of the first row.
 	unchecked, firstBytes int
 }
@@ -230,7 +230,7 @@ func (w *worker) draftFor(t *tableState, partition int64) *draft {
 		w.sealAll(t)
 	}
 	if t.open == len(t.drafts) {
-		t.drafts = append(t.drafts, &draft{builder: block.NewBuilder(t.plan.layout, &w.meter), enumLabels: make([]uint32, t.plan.enumLabels)})
+		t.drafts = append(t.drafts, &draft{builder: block.NewBuilder(t.plan.layout, &w.meter), enumIDs: make([]uint32, t.plan.enumIDs)})
 	}
 	d := t.drafts[t.open]
 	t.open++
@@ -254,7 +254,7 @@ func (w *worker) countPartition(t *tableState, partition int64) {
 
 func (w *worker) begin(d *draft, partition int64) {
 	d.builder.Reset()
-	clear(d.enumLabels)
+	clear(d.enumIDs)
 	w.generations++
 	d.partition = partition
 	d.generation = w.generations

@@ -73,8 +73,8 @@ func (b *binding) checkLiterals(typ *column.Type, source *expr.Source) {
 func (b *binding) putter(n *block.Node, kind reader.Kind) putter {
 	stream := n.Stream
 	n.Binary = kind == reader.Raw
-	if n.Form == block.Labels {
-		return b.labelPutter(n, kind)
+	if n.Form == block.LowCardinality {
+		return b.lowCardinalityPutter(n, kind)
 	}
 	switch n.Type.Class {
 	case column.String:
@@ -97,31 +97,31 @@ func (b *binding) putter(n *block.Node, kind reader.Kind) putter {
 	return func(w *worker, v reader.Value) { w.streams[stream].PutBytes(encode(w, v)) }
 }
 
-func (b *binding) labelPutter(n *block.Node, kind reader.Kind) putter {
+func (b *binding) lowCardinalityPutter(n *block.Node, kind reader.Kind) putter {
 	stream := n.Stream
 	encode := b.cell(n.Type, kind)
 	nullable := n.Nullable()
 	if kind == reader.Enum && b.source.Op == expr.FieldOp {
-		first := b.compiler.table.enumLabels
-		b.compiler.table.enumLabels += enumValues
+		first := b.compiler.table.enumIDs
+		b.compiler.table.enumIDs += enumValues
 		return func(w *worker, v reader.Value) {
 			var unknown uint32
 			id := &unknown
 			if v.Number < enumValues {
-				id = &w.draft.enumLabels[first+int(v.Number)]
+				id = &w.draft.enumIDs[first+int(v.Number)]
 			}
 			if *id == 0 {
-				*id = w.draft.builder.Label(encode(w, v))
+				*id = w.draft.builder.Intern(encode(w, v))
 			}
-			w.streams[stream].PutLabel(*id)
+			w.streams[stream].PutID(*id)
 		}
 	}
 	return func(w *worker, v reader.Value) {
 		var id uint32
 		if v.Kind != reader.Absent || !nullable {
-			id = w.draft.builder.Label(encode(w, v))
+			id = w.draft.builder.Intern(encode(w, v))
 		}
-		w.streams[stream].PutLabel(id)
+		w.streams[stream].PutID(id)
 	}
 }
 
