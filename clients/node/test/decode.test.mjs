@@ -152,7 +152,7 @@ test("decode works with code generation disallowed, and loads no decoder for the
     const outrigger = new (require("outrigger-client").Outrigger)();
     const decode = (file) => outrigger.decode({ signal: "traces", body: require("node:fs").readFileSync(file) });
     decode(process.argv[1]).then(async (large) => {
-      const loaded = Object.keys(require.cache).filter((path) => /protobufjs|fzstd|snappy/.test(path));
+      const loaded = Object.keys(require.cache).filter((path) => /protobufjs|inline.(inflate|zstd|snappy)/.test(path));
       console.log(JSON.stringify([large, loaded, await decode(process.argv[2])]));
     });`;
   const args = ["--disallow-code-generation-from-strings", "-e", script, ...files];

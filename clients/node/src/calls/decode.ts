@@ -58,27 +58,48 @@ export class DecodeCall extends Query<unknown> {
     const { settings, link } = this.context;
     const least = settings.inlineBelowBytes;
     const maybeSmall = this.#payload.body.length < least && inflatedSize(this.#payload) < least;
-    if (maybeSmall && this.#decodeSmall(Math.min(least, link.maxPayloadBytes))) this.context.counters.smallDecodes++;
-    else this.#handOver();
+    if (maybeSmall) this.#trySmall(Math.min(least, link.maxPayloadBytes));
+    else this.#askSidecar();
   }
 
-  /** Returns false if the payload inflates past the limit after all, or this process may not generate code. */
-  #decodeSmall(limit: number): boolean {
-    if (this.context.settings.fallback.decode) {
-      const small = loadInline().inflatesWithin(this.#payload, limit);
-      if (small) this.follow(() => this.#inline());
-      return small;
-    }
+  #trySmall(limit: number): void {
     try {
-      this.resolve(loadInline().decodeInline(this.#payload, { maxPayloadBytes: limit }));
+      const result = this.context.settings.fallback.decode
+        ? loadInline().inflateWithin(this.#payload, limit)
+        : loadInline().decodeInline(this.#payload, { maxPayloadBytes: limit });
+      if (result instanceof Promise) {
+        result.then(
+          (late) => this.#onSmall(late),
+          (error) => this.#onNotSmall(error),
+        );
+      } else {
+        this.#onSmall(result);
+      }
     } catch (error) {
-      if (!(error instanceof OutriggerError && error.code === "bad_payload")) return false;
-      this.reject(error);
+      this.#onNotSmall(error);
     }
-    return true;
   }
 
-  #handOver(): void {
+  #onSmall(tree: unknown): void {
+    if (this.settled) return;
+    this.context.counters.smallDecodes++;
+    if (this.context.settings.fallback.decode) this.follow(() => this.#inline());
+    else this.resolve(tree);
+  }
+
+  /** The payload is bad, or it inflates past the limit after all, or this process may not run its decoder. */
+  #onNotSmall(error: unknown): void {
+    if (this.settled) return;
+    const isBad = error instanceof OutriggerError && error.code === "bad_payload";
+    if (isBad && !this.context.settings.fallback.decode) {
+      this.context.counters.smallDecodes++;
+      this.reject(error);
+    } else {
+      this.#askSidecar();
+    }
+  }
+
+  #askSidecar(): void {
     const { signal, contentType, contentEncoding, body } = this.#payload;
     const detour = this.detour("decode", true);
     if (detour) this.#fallBack(detour.divert);

@@ -1,4 +1,4 @@
-import type { Payload } from "../types";
+import type { Payload, Signal } from "../types";
 import { asBuffer } from "./encoding";
 import { inflate } from "./inflate";
 import { bodyIsJson, isJson, parseJson } from "./json";
@@ -8,21 +8,24 @@ export interface InlineOptions {
   maxPayloadBytes: number;
 }
 
-/** Decodes a payload on this thread, with the sidecar's limits and error codes. */
+/**
+ * Decodes a payload on this thread, with the sidecar's limits and error codes. It returns the tree,
+ * or a promise of it while the zstd decoder loads.
+ */
 export function decodeInline(payload: Payload, { maxPayloadBytes }: InlineOptions): unknown {
   const labelledJson = isJson(payload.contentType);
   const body = inflate(asBuffer(payload.body), payload.contentEncoding, maxPayloadBytes);
-  if (bodyIsJson(body, labelledJson)) return parseJson(body);
-  const { decodeProtobuf } = require("./protobuf") as typeof import("./protobuf");
-  return decodeProtobuf(payload.signal, body);
+  if (body instanceof Promise) return body.then((plain) => parse(payload.signal, plain, labelledJson));
+  return parse(payload.signal, body, labelledJson);
 }
 
-/** Whether a payload really inflates to at most `maxBytes`. It inflates no more than that to find out. */
-export function inflatesWithin(payload: Payload, maxBytes: number): boolean {
-  try {
-    inflate(asBuffer(payload.body), payload.contentEncoding, maxBytes);
-    return true;
-  } catch {
-    return false;
-  }
+function parse(signal: Signal, body: Buffer, labelledJson: boolean): unknown {
+  if (bodyIsJson(body, labelledJson)) return parseJson(body);
+  const { decodeProtobuf } = require("./protobuf") as typeof import("./protobuf");
+  return decodeProtobuf(signal, body);
+}
+
+/** Throws or rejects unless a payload really inflates to at most `maxBytes`. It inflates no more than that. */
+export function inflateWithin(payload: Payload, maxBytes: number): Buffer | Promise<Buffer> {
+  return inflate(asBuffer(payload.body), payload.contentEncoding, maxBytes);
 }

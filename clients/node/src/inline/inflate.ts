@@ -3,16 +3,23 @@ import { OutriggerError } from "../errors";
 import { detect, type Encoding, isZlib, looksPlain, MAX_LAYERS, parseLabels, tooManyLayers } from "./encoding";
 import { tooLarge } from "./refusals";
 import { unsnappy } from "./snappy";
+import { loadZstd, unzstd, zstdIsLoaded } from "./zstd";
 
-/** Returns the body without its compression. */
-export function inflate(body: Buffer, contentEncoding: string | null | undefined, maxBytes: number): Buffer {
+/** Returns the body without its compression. It returns a promise only while the zstd decoder loads. */
+export function inflate(
+  given: Buffer,
+  contentEncoding: string | null | undefined,
+  maxBytes: number,
+): Buffer | Promise<Buffer> {
   const labels = parseLabels(contentEncoding);
+  let body = given;
   if (body.length > maxBytes) throw tooLarge(maxBytes);
   for (let layers = 0; ; ) {
     const label = labels.pop() ?? "none";
     const encoding = detect(body, label);
     if (encoding === "none") return body;
     if (layers === MAX_LAYERS) throw tooManyLayers();
+    if (encoding === "zstd" && !zstdIsLoaded()) return loadZstd().then(() => inflate(given, contentEncoding, maxBytes));
     try {
       body = inflateOnce(body, encoding, maxBytes);
       layers++;
@@ -33,7 +40,7 @@ function inflateOnce(body: Buffer, encoding: Exclude<Encoding, "none">, maxBytes
     case "deflate":
       return unzip(isZlib(body) ? inflateSync : inflateRawSync, body, maxBytes);
     case "zstd":
-      return (require("./zstd") as typeof import("./zstd")).unzstd(body, maxBytes);
+      return unzstd(body, maxBytes);
     case "snappy":
       return unsnappy(body, maxBytes);
   }
