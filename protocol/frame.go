@@ -118,7 +118,8 @@ func (r *Reader) Next() (Frame, error) {
 		return Frame{}, fmt.Errorf("%w: %w", ErrBadFrame, err)
 	}
 	frame := Frame{BodyBytes: int(bodyBytes), HeaderBytes: int(headerBytes)}
-	if frame.Unknown = r.decode(encoded, &frame.Header, true); frame.Unknown != nil {
+	frame.Unknown = r.decode(encoded, &frame.Header, true)
+	if frame.Unknown != nil {
 		frame.Header = Header{}
 		if err := r.decode(encoded, &frame.Header, false); err != nil {
 			return Frame{}, fmt.Errorf("%w: %w", ErrBadFrame, err)
@@ -169,7 +170,8 @@ func (r *Reader) countValues(encoded []byte) error {
 		if err != nil {
 			return midFrame(err)
 		}
-		if claimed += length; claimed > maxHeaderValues {
+		claimed += length
+		if claimed > maxHeaderValues {
 			return fmt.Errorf("the header has more than %d keys and values", maxHeaderValues)
 		}
 	}

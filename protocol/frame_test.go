@@ -28,6 +28,7 @@ var examples = []struct {
 	{"sidecar hello", Header{Type: TypeHello, Hello: &Hello{
 		Version: 1, Release: "0.1.0", Features: []string{"decode", "insert"}, DecodeInline: true, MaxPayloadBytes: 64 << 20, MaxCalls: 32768,
 	}}, ""},
+	{"sidecar hello, with the feature last", Header{Type: TypeHello, Hello: &Hello{Version: 1, Features: []string{"insertRows", FeatureLast}}}, ""},
 	{"decode", Header{Type: TypeDecode, ID: 1, Size: 2, TimeoutMs: 30000, Signal: Logs, ContentType: "application/json"}, "{}"},
 	{"insert, announced", Header{
 		Type: TypeInsert, ID: 70000, Size: 1 << 20, TimeoutMs: 500, Signal: Traces, ContentEncoding: "gzip", Tenant: "acme", Key: "job-7:é",
@@ -37,6 +38,7 @@ var examples = []struct {
 		Type: TypeInsertRows, ID: 1<<32 - 1, Size: 8, Key: "k", Piece: 3, Table: "events", Columns: []string{"id", "name"},
 		Settings: map[string]string{"insert_quorum": "2"}, DedupToken: "t", SkipBadRows: true,
 	}, "[1,\"a\"]\n"},
+	{"insertRows, the last piece", Header{Type: TypeInsertRows, ID: 6, Size: 3, Key: "k", Piece: 4, Last: true, Table: "events"}, "{}\n"},
 	{"ready", Header{Type: TypeReady, ID: 70000}, ""},
 	{"chunk", Header{Type: TypeChunk, ID: 70000}, "\x00\xff"},
 	{"accepted", Header{Type: TypeAccepted, ID: 70000}, ""},
@@ -45,6 +47,7 @@ var examples = []struct {
 	}}, ""},
 	{"empty receipt", Header{Type: TypeResult, ID: 3, Receipt: &Receipt{}}, ""},
 	{"error", Header{Type: TypeError, ID: 4, Error: &Error{Code: Rejected, Message: "bad", Written: 10, Row: 11, ClickHouseCode: 27}}, ""},
+	{"retryable error", Header{Type: TypeError, ID: 6, Error: &Error{Code: Unavailable, Message: "away", Retryable: true}}, ""},
 	{"cancel", Header{Type: TypeCancel, ID: 4}, ""},
 	{"flush", Header{Type: TypeFlush, ID: 5}, ""},
 }

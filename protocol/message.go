@@ -57,14 +57,14 @@ type Header struct {
 
 	Tenant string `msgpack:"tenant,omitempty"`
 	Key    string `msgpack:"key,omitempty"`
-	// Piece numbers the handoffs that share a key, when long rows travel in pieces.
+	// Piece numbers the pieces of long rows, which share a key.
 	Piece int `msgpack:"piece,omitempty"`
 	// Last marks the last piece of insertRows. Without it, a further piece may follow.
 	Last bool `msgpack:"last,omitempty"`
-	// ResentAfterMs is set when the client repeats a handoff by itself: the time since it first
+	// ResentAfterMs is set when the client repeats a call by itself: the time since it first
 	// sent it, at least 1.
 	ResentAfterMs int64 `msgpack:"resentAfterMs,omitempty"`
-	// Constants are a mapping's per-handoff values, as text.
+	// Constants are a mapping's per-call values, as text.
 	Constants map[string]string `msgpack:"constants,omitempty"`
 
 	Table       string            `msgpack:"table,omitempty"`
@@ -97,7 +97,7 @@ type Hello struct {
 	MaxCalls int `msgpack:"maxCalls,omitempty"`
 }
 
-// A Receipt says that ClickHouse holds a handoff's rows.
+// A Receipt says that ClickHouse holds a call's rows.
 type Receipt struct {
 	// Rows is the number stored, now or by an earlier call with this key.
 	Rows int `msgpack:"rows,omitempty"`
@@ -109,7 +109,7 @@ type Receipt struct {
 	MaybeDuplicated bool `msgpack:"maybeDuplicated,omitempty"`
 }
 
-// A Rejection is one row that was left out, counted from 0 within its handoff.
+// A Rejection is one row that was left out, counted from 0 within its call.
 type Rejection struct {
 	Index   int    `msgpack:"index"`
 	Message string `msgpack:"message"`

@@ -41,7 +41,8 @@ type reader struct {
 func (r *reader) split(tape []byte) bool {
 	ok := true
 	take := func(size uint64) (piece []byte) {
-		if ok = ok && size <= uint64(len(tape)); ok {
+		ok = ok && size <= uint64(len(tape))
+		if ok {
 			piece, tape = tape[:size], tape[size:]
 		}
 		return piece
@@ -112,7 +113,8 @@ func (r *reader) members(brackets string, count int, keys []byte, at, depth int)
 			}
 			r.write(":")
 		}
-		if at, ok = r.value(at, depth+1); !ok {
+		at, ok = r.value(at, depth+1)
+		if !ok {
 			return at, false
 		}
 	}

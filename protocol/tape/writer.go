@@ -150,7 +150,8 @@ func (w *Writer) Repeat(value Value) {
 	w.word(value.word)
 	w.count++
 	w.last = value
-	if w.repeated += value.extra; w.repeated*wordBytes > w.maxBytes {
+	w.repeated += value.extra
+	if w.repeated*wordBytes > w.maxBytes {
 		w.fits()
 	}
 }
