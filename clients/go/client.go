@@ -18,7 +18,7 @@ import (
 type Options struct {
 	// Socket defaults to $OUTRIGGER_SOCKET, and then to /run/outrigger/outrigger.sock.
 	Socket string
-	// Timeout bounds each handoff from its start to its receipt. It defaults to 30 s.
+	// Timeout bounds each call, or each piece of long rows, from its start to its receipt. It defaults to 30 s.
 	Timeout  time.Duration
 	Fallback Fallback
 	Breaker  Breaker
@@ -28,7 +28,7 @@ type Options struct {
 }
 
 // Fallback holds the host's own inserts. One runs, in the caller's goroutine, when the sidecar is
-// off or out of reach and surely has not taken the handoff. It never runs because the sidecar is
+// off or out of reach and surely has not taken the call. It never runs because the sidecar is
 // busy or ClickHouse is down.
 type Fallback struct {
 	Insert     func(ctx context.Context, payload Payload, options InsertOptions) (Receipt, error)
@@ -77,9 +77,8 @@ type Client struct {
 	// outOfReach is true between a failed attempt to connect and the next one.
 	outOfReach bool
 	breaker    breaker
-	// taken holds the keys that a sidecar may have, which therefore get no fallback.
-	taken   keySet
-	closing bool
+	keys       keyMemory
+	closing    bool
 }
 
 // New returns a Client. It reads OUTRIGGER_DISABLED now, and connects at the first call.
@@ -91,6 +90,7 @@ func New(options Options) *Client {
 		disabled: parseKillSwitch(os.Getenv("OUTRIGGER_DISABLED")),
 		calls:    map[uint32]*call{},
 		breaker:  newBreaker(options.Breaker),
+		keys:     keyMemory{open: map[keyName][]*Pending{}},
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c
@@ -132,40 +132,33 @@ func (c *Client) ask(ctx context.Context, what protocol.Type) (*call, error) {
 	return call, nil
 }
 
-// Flush makes the sidecar write this client's rows now, and waits until every handoff made so far
+// Flush makes the sidecar write this client's rows now, and waits until every insert accepted so far
 // has ended. Their failures go to their own Wait; Flush fails only if ctx ends first.
 func (c *Client) Flush(ctx context.Context) error {
 	return c.flush(ctx, func(*Pending) bool { return true })
 }
 
-// flush waits for the handoffs of some inserts alone.
+// flush waits for some inserts alone.
 func (c *Client) flush(ctx context.Context, waitsFor func(*Pending) bool) error {
 	c.mu.Lock()
 	var earlier []chan struct{}
-	var longest time.Duration
 	for _, call := range c.calls {
 		if call.pending != nil && waitsFor(call.pending) {
-			earlier, longest = append(earlier, call.done), max(longest, time.Until(call.deadline))
+			call.wantsFlush = true
+			earlier = append(earlier, call.done)
 		}
 	}
-	if len(earlier) == 0 {
-		c.mu.Unlock()
-		return nil
+	if len(earlier) > 0 && c.link != nil {
+		c.link.flushDue = true
+		c.link.wakeWriter()
 	}
-	flush := newCall(protocol.Header{Type: protocol.TypeFlush}, nil)
-	c.submit(flush, longest)
 	c.mu.Unlock()
 
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.settle(flush, nil)
-	}()
 	for _, done := range earlier {
 		select {
 		case <-done:
 		case <-ctx.Done():
-			return &Error{Code: UnknownOutcome, Message: "some handoffs have no verdict yet: " + context.Cause(ctx).Error(), cause: ctx.Err()}
+			return &Error{Code: UnknownOutcome, Message: "some inserts have no verdict yet: " + context.Cause(ctx).Error(), cause: ctx.Err()}
 		}
 	}
 	return nil

@@ -64,9 +64,9 @@ func (c *Client) connect() (*link, *Error) {
 	case err != nil:
 		fault = c.unreachable(err)
 	case reply.Type == protocol.TypeError:
-		fault = fromSidecar(reply.Error)
+		fault = c.turnedAway(reply.Error)
 	case reply.Hello == nil || reply.Hello.Version < 1 || reply.Hello.Version > protocol.Version:
-		fault = &Error{Code: Misconfigured, Message: fmt.Sprintf("the server at %s does not speak version %d of the protocol", c.options.Socket, protocol.Version)}
+		fault = c.unreachable(fmt.Errorf("it does not speak protocol version %d", protocol.Version))
 	default:
 		_ = conn.SetDeadline(time.Time{})
 		link.hello = *reply.Hello
@@ -88,35 +88,49 @@ func (c *Client) unreachable(err error) *Error {
 	return &Error{Code: Unavailable, Message: message, cause: err}
 }
 
+// turnedAway reads an error that ends the connection. A sidecar that is busy is still in reach.
+func (c *Client) turnedAway(reply *protocol.Error) *Error {
+	err := fromSidecar(reply)
+	if err.Code == Busy {
+		return err
+	}
+	return c.unreachable(errors.New("it ended the connection: " + err.Message))
+}
+
 // recover decides the fate of each call after a connection ended, or could not be made (lost is
 // nil). It reports whether any call still waits for another.
 func (c *Client) recover(lost *link, fault *Error) bool {
 	c.mu.Lock()
 	news := c.fault == nil
-	c.link, c.fault = nil, fault
+	c.link = nil
+	c.fault = fault
 	// A sidecar may close a connection that has nothing in flight.
 	failed := lost != nil && len(lost.inFlight) > 0
 	absent := lost == nil && fault.Code == Unavailable
 
+	// The order of their making keeps the pieces of a key in ascending order.
+	calls := slices.SortedFunc(maps.Values(c.calls), func(a, b *call) int { return cmp.Compare(a.sequence, b.sequence) })
 	c.queue = nil
-	for _, call := range slices.SortedFunc(maps.Values(c.calls), func(a, b *call) int { return cmp.Compare(a.sequence, b.sequence) }) {
-		switch isQuestion := call.pending == nil && call.header.Type != protocol.TypeFlush; {
+	for _, call := range calls {
+		call.takenEarlier = call.mayBeTaken()
+		call.delivered = false
+		call.unsent = nil
+		switch {
+		case call.abandoned != nil:
+			c.giveUp(call, call.abandoned)
 		case absent && c.mayDivert(call):
 			failed = true
 			c.divert(call, fault)
-		case lost == nil && (isQuestion || fault.Code == Misconfigured):
+		case lost == nil && call.pending == nil:
 			c.giveUp(call, fault)
 		default:
-			call.resent, call.unsent = !call.firstSent.IsZero(), nil
-			if call.resent && call.pending != nil {
-				c.taken.add(call.pending.name)
-			}
 			c.queue = append(c.queue, call)
 		}
 	}
 	opened := failed && c.breaker.fail(time.Now())
 	again := len(c.queue) > 0
-	c.dialing, c.outOfReach = again, again && absent
+	c.dialing = again
+	c.outOfReach = again && absent
 	c.mu.Unlock()
 
 	if news {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"regexp"
 
 	"outrigger/protocol"
 )
@@ -40,12 +40,14 @@ type Error struct {
 	Row            int
 	ClickHouseCode int
 
-	cause error
+	// retryable is the sidecar's word, which matters for a code that is newer than this client.
+	retryable bool
+	cause     error
 }
 
 func (e *Error) Error() string {
-	if row := fmt.Sprint("row ", e.Row); e.Row > 0 && !strings.Contains(e.Message, row) {
-		return fmt.Sprintf("%s: %s: %s", e.Code, row, e.Message)
+	if e.Row > 0 && findRow(e.Message, e.Row) == nil {
+		return fmt.Sprintf("%s: row %d: %s", e.Code, e.Row, e.Message)
 	}
 	return fmt.Sprintf("%s: %s", e.Code, e.Message)
 }
@@ -54,7 +56,7 @@ func (e *Error) Error() string {
 func (e *Error) Unwrap() error { return e.cause }
 
 // Retryable reports whether the same call can succeed later.
-func (e *Error) Retryable() bool { return e.Code.Retryable() }
+func (e *Error) Retryable() bool { return e.retryable || e.Code.Retryable() }
 
 // CodeOf returns the code of the Error in err's chain, or "" if there is none.
 func CodeOf(err error) Code {
@@ -68,13 +70,35 @@ func fromSidecar(reply *protocol.Error) *Error {
 	if reply == nil {
 		return &Error{Code: UnknownOutcome, Message: "the sidecar sent an error without a code"}
 	}
-	return &Error{Code: reply.Code, Message: reply.Message, Written: reply.Written, Row: reply.Row, ClickHouseCode: reply.ClickHouseCode}
+	return &Error{
+		Code: reply.Code, Message: reply.Message, Written: reply.Written, Row: reply.Row, ClickHouseCode: reply.ClickHouseCode,
+		retryable: reply.Retryable,
+	}
+}
+
+// findRow returns where a message first names a row, or nil.
+func findRow(message string, row int) []int {
+	return regexp.MustCompile(fmt.Sprintf(`\brow %d\b`, row)).FindStringIndex(message)
+}
+
+// afterRows restates the error of a piece for a call that has this many rows before it.
+func (e Error) afterRows(before int) *Error {
+	if e.Row == 0 {
+		return &e
+	}
+	at := findRow(e.Message, e.Row)
+	e.Row += before
+	if at != nil {
+		e.Message = fmt.Sprintf("%srow %d%s", e.Message[:at[0]], e.Row, e.Message[at[1]:])
+	}
+	return &e
 }
 
 // inDoubt turns a code which promises that nothing was written into one that does not.
 func (e Error) inDoubt(why string) *Error {
 	if e.Code.NotTaken() {
-		e.Code, e.Message = UnknownOutcome, e.Message+"; "+why+", so ask again with the same key"
+		e.Code = UnknownOutcome
+		e.Message += "; " + why + ", so ask again with the same key"
 	}
 	return &e
 }

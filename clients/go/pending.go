@@ -3,9 +3,7 @@ package outrigger
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"outrigger/protocol"
 )
@@ -25,10 +23,16 @@ type Pending struct {
 	done   chan struct{}
 
 	// Client.mu guards these until done is closed.
-	open    int // pieces without a verdict, plus one while more may come
+	open []*call // the pieces without a verdict
+	// sending is true while more pieces may come.
+	sending bool
+	// pieces counts those made so far, and disabledPieces those that a switched-off sidecar turned down.
+	pieces         int
+	disabledPieces int
+	hasLastPiece   bool
+	// taken means that a sidecar has accepted or answered an ended piece, or was lost while it held one.
+	taken   bool
 	receipt Receipt
-	// knownKey means that a sidecar may have rows of an earlier call with this key.
-	knownKey bool
 	// fresh means that some piece was not a duplicate.
 	fresh       bool
 	failure     *Error
@@ -51,9 +55,10 @@ func (p *Pending) Wait(ctx context.Context) (Receipt, error) {
 	if !isClosed(p.done) {
 		p.client.mu.Lock()
 		defer p.client.mu.Unlock()
-		p.client.taken.add(p.name)
+		p.client.keys.taken.add(p.name)
 		err := interrupted(ctx).inDoubt("the sidecar may still write the rows")
-		err.Key, err.Written = p.Key(), p.receipt.Rows
+		err.Key = p.Key()
+		err.Written = p.receipt.Rows
 		return Receipt{}, err
 	}
 	if p.failure != nil {
@@ -67,65 +72,112 @@ func (p *Pending) fallBack(fallback func() (Receipt, error)) (*Pending, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.receipt, p.failure = receipt, nil
+	p.receipt = receipt
+	p.failure = nil
 	close(p.done)
 	return p, nil
 }
 
+// The methods below need Client.mu.
+
+// add notes a new piece.
+func (p *Pending) add(piece *call) {
+	p.open = append(p.open, piece)
+	p.pieces++
+	p.hasLastPiece = piece.isLast
+}
+
+// mayBeTaken reports whether a sidecar may hold any of the insert's rows.
+func (p *Pending) mayBeTaken() bool {
+	return p.taken || slices.ContainsFunc(p.open, (*call).mayBeTaken)
+}
+
+// isNewToSidecar reports whether a switched-off sidecar, which still finishes the keys that it knows,
+// has shown that it holds none of the rows. It says nothing of pieces that it was not sent, which an
+// earlier call may have stored.
+func (p *Pending) isNewToSidecar() bool {
+	return p.disabledPieces == p.pieces && (p.hasLastPiece || !p.client.keys.mayBeKnown(p))
+}
+
 // collect adds a piece's verdict to the call's.
 func (p *Pending) collect(piece *call) {
-	defer p.release()
+	p.taken = p.taken || piece.err == nil || piece.accepted || piece.takenEarlier
 	if piece.err == nil {
-		receipt := cmp.Or(piece.receipt, &Receipt{})
-		p.receipt.Rows += receipt.Rows
-		p.receipt.MaybeDuplicated = p.receipt.MaybeDuplicated || receipt.MaybeDuplicated
-		p.fresh = p.fresh || !receipt.Duplicate
-		for _, rejection := range receipt.Rejected {
-			rejection.Index += piece.firstRow
-			p.receipt.Rejected = append(p.receipt.Rejected, rejection)
-		}
-		return
+		p.collectReceipt(piece)
+	} else {
+		p.collectFailure(piece)
 	}
+	p.open = slices.DeleteFunc(p.open, func(other *call) bool { return other == piece })
+	p.finish()
+}
+
+func (p *Pending) collectReceipt(piece *call) {
+	receipt := cmp.Or(piece.receipt, &Receipt{})
+	p.receipt.Rows += receipt.Rows
+	p.receipt.MaybeDuplicated = p.receipt.MaybeDuplicated || receipt.MaybeDuplicated
+	p.fresh = p.fresh || !receipt.Duplicate
+	for _, rejection := range receipt.Rejected {
+		rejection.Index += piece.firstRow
+		p.receipt.Rejected = append(p.receipt.Rejected, rejection)
+	}
+}
+
+func (p *Pending) collectFailure(piece *call) {
 	p.receipt.Rows += piece.err.Written
-	if isClosed(piece.accepted) && !piece.err.Code.NotTaken() {
-		p.client.taken.add(p.name) // its batch may be in the table all the same, as after a failed view
+	if p.failure == nil || p.yieldsTo(piece) {
+		p.failure = piece.err.afterRows(piece.firstRow)
+		p.failedPiece = piece.header.Piece
 	}
-	if p.failure != nil && !p.yieldsTo(piece) {
-		return
+	// A sidecar that never saw the failed piece would store the later ones ahead of it.
+	why := &Error{Code: Unavailable, Message: "an earlier piece failed: " + piece.err.Message, cause: piece.err.cause}
+	for _, later := range slices.Clone(p.open) {
+		if later.header.Piece > piece.header.Piece && later.abandoned == nil {
+			p.client.abandon(later, why)
+		}
 	}
-	failure := *piece.err
-	// Only a piece that was submitted has a row that the sidecar counted from the piece's start.
-	if failure.Row > 0 && piece.firstRow > 0 && piece.timer != nil {
-		failure.Row += piece.firstRow
-		failure.Message = strings.Replace(failure.Message, fmt.Sprint("row ", piece.err.Row), fmt.Sprint("row ", failure.Row), 1)
-	}
-	p.failure, p.failedPiece = &failure, piece.header.Piece
 }
 
 // yieldsTo reports whether a piece's failure replaces the call's. Doubt outranks a refusal, whose
 // Written would claim to be exact. Otherwise the earliest piece speaks.
 func (p *Pending) yieldsTo(piece *call) bool {
-	if isDoubt := piece.err.Code == UnknownOutcome; isDoubt != (p.failure.Code == UnknownOutcome) {
+	isDoubt := piece.err.Code == UnknownOutcome
+	wasDoubt := p.failure.Code == UnknownOutcome
+	if isDoubt != wasDoubt {
 		return isDoubt
 	}
 	return piece.header.Piece < p.failedPiece
 }
 
-// release ends the call when its last piece has ended.
-func (p *Pending) release() {
-	if p.open--; p.open > 0 {
+// finish ends the call, if its last piece has ended.
+func (p *Pending) finish() {
+	if p.sending || len(p.open) > 0 {
 		return
 	}
 	p.receipt.Duplicate = !p.fresh
 	// Of two reasons for one row, the client's own comes first and stays.
 	slices.SortStableFunc(p.receipt.Rejected, func(a, b Rejection) int { return a.Index - b.Index })
 	p.receipt.Rejected = slices.CompactFunc(p.receipt.Rejected, func(a, b Rejection) bool { return a.Index == b.Index })
+
+	keys := &p.client.keys
 	if p.failure != nil {
-		if p.receipt.Rows > 0 || p.knownKey || p.failure.Code == UnknownOutcome {
+		if p.receipt.Rows > 0 || keys.mayBeKnown(p) && !p.isNewToSidecar() {
 			p.failure = p.failure.inDoubt("other rows under its key were handed over")
-			p.client.taken.add(p.name)
 		}
-		p.failure.Key, p.failure.Written = p.Key(), p.receipt.Rows
+		p.failure.Key = p.Key()
+		p.failure.Written = p.receipt.Rows
 	}
+	if p.mustRememberKey() {
+		keys.taken.add(p.name)
+	}
+	keys.end(p)
 	close(p.done)
+}
+
+// mustRememberKey reports whether the ended call may come again, and may have rows in the table.
+func (p *Pending) mustRememberKey() bool {
+	if p.failure == nil {
+		return !p.ownKey
+	}
+	// A batch that has failed may be in the table all the same, as after a failed view.
+	return p.failure.Code == UnknownOutcome || p.receipt.Rows > 0 || p.taken && !p.failure.Code.NotTaken()
 }

@@ -2,13 +2,17 @@ package outrigger
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
 
 	"outrigger/protocol"
 )
@@ -19,15 +23,21 @@ import (
 const patience = 10 * time.Second
 
 type stage struct {
-	t         *testing.T
-	client    *Client
-	socket    string
-	listener  *net.UnixListener
-	fallbacks atomic.Int32
-	states    chan State
+	t        *testing.T
+	client   *Client
+	socket   string
+	listener *net.UnixListener
+	states   chan State
+	// ignoresFlush hides the client's flushes from expect.
+	ignoresFlush bool
 }
 
-// newStage returns a client with a fallback for Insert alone, and a socket that does not exist yet.
+// fellBack is the receipt of the tests' fallbacks.
+var fellBack = Receipt{Rows: -1}
+
+func insertFallback(context.Context, Payload, InsertOptions) (Receipt, error) { return fellBack, nil }
+
+// newStage returns a client, and a socket that does not exist yet.
 func newStage(t *testing.T, options Options) *stage {
 	dir, err := os.MkdirTemp("", "outrigger") // t.TempDir can be too long for a socket
 	if err != nil {
@@ -36,10 +46,6 @@ func newStage(t *testing.T, options Options) *stage {
 	s := &stage{t: t, socket: filepath.Join(dir, "s"), states: make(chan State, 100)}
 	options.Socket = s.socket
 	options.OnState = func(state State, _ error) { s.states <- state }
-	options.Fallback.Insert = func(context.Context, Payload, InsertOptions) (Receipt, error) {
-		s.fallbacks.Add(1)
-		return Receipt{Rows: -1}, nil
-	}
 	s.client = New(options)
 	t.Cleanup(func() {
 		_ = s.client.Close(t.Context()) // that context has ended, so nothing is waited for
@@ -68,64 +74,87 @@ func (s *stage) awaitState(want State) {
 	}
 }
 
+// A sidecar is the far end of one connection. It answers pings by itself, unless it is muted.
 type sidecar struct {
-	t *testing.T
-	net.Conn
-	reader *protocol.Reader
+	t       *testing.T
+	conn    net.Conn
+	frames  chan frame
+	muted   atomic.Bool
+	greeted time.Time
 }
 
-func (s *stage) acceptWith(greeting protocol.Header) *sidecar {
+type frame struct {
+	protocol.Header
+	body    []byte
+	unknown error
+}
+
+func (s *stage) acceptWith(greeting map[string]any) *sidecar {
 	s.t.Helper()
 	conn, err := s.listener.Accept()
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() { conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(patience))
-	peer := &sidecar{s.t, conn, protocol.NewReader(conn, 4096)}
-	peer.expect(protocol.TypeHello)
+	peer := &sidecar{t: s.t, conn: conn, frames: make(chan frame, 100)}
+	go peer.read(s.ignoresFlush)
+	if hello := peer.expect(protocol.TypeHello).Hello; hello == nil || hello.Version != 1 {
+		s.t.Fatalf("the client's hello is %+v", hello)
+	}
+	peer.greeted = time.Now()
 	peer.send(greeting)
 	return peer
 }
 
-func (s *stage) accept(changes ...func(*protocol.Hello)) *sidecar {
+func (s *stage) accept(changes map[string]any) *sidecar {
 	s.t.Helper()
-	hello := &protocol.Hello{Version: 1, Features: []string{"insert", "insertRows"}, MaxCalls: 100, MaxPayloadBytes: 2 << 20}
-	for _, change := range changes {
-		change(hello)
-	}
-	return s.acceptWith(protocol.Header{Type: protocol.TypeHello, Hello: hello})
+	hello := map[string]any{"version": 1, "features": []string{"insert", "insertRows", "last"}, "maxCalls": 100, "maxPayloadBytes": 64 << 20}
+	maps.Copy(hello, changes)
+	return s.acceptWith(map[string]any{"type": "hello", "hello": hello})
 }
 
-type frame struct {
-	protocol.Header
-	body []byte
+func (p *sidecar) read(ignoresFlush bool) {
+	reader := protocol.NewReader(p.conn, 4096)
+	for {
+		next, err := reader.Next()
+		body := make([]byte, next.BodyBytes)
+		if err != nil || reader.Body(body) != nil {
+			return
+		}
+		switch {
+		case next.Type == protocol.TypePing && !p.muted.Load():
+			_ = p.write(protocol.Header{Type: protocol.TypeResult, ID: next.ID}) // the test may have hung up
+		case next.Type == protocol.TypePing:
+		case next.Type == protocol.TypeFlush && ignoresFlush:
+		default:
+			p.frames <- frame{Header: next.Header, body: body, unknown: next.Unknown}
+		}
+	}
 }
 
 func (p *sidecar) expect(want protocol.Type) frame {
 	p.t.Helper()
-	next, err := p.reader.Next()
-	body := make([]byte, next.BodyBytes)
-	if err = errors.Join(err, next.Unknown); err == nil {
-		err = p.reader.Body(body)
+	next := await(p.t, p.frames)
+	if next.unknown != nil || next.Type != want {
+		p.t.Fatalf("got %+v and %v, want %s", next.Header, next.unknown, want)
 	}
-	if err == nil && next.Type == protocol.TypePing && want != protocol.TypePing {
-		p.tell(frame{Header: next.Header}, protocol.TypeResult)
-		return p.expect(want)
-	}
-	if err != nil || next.Type != want {
-		p.t.Fatalf("got %q and %v, want %s", next.Type, err, want)
-	}
-	return frame{next.Header, body}
+	return next
 }
 
-func (p *sidecar) send(header protocol.Header) {
-	p.t.Helper()
-	encoded, err := protocol.AppendHeader(nil, &header, 0)
-	if err == nil {
-		_, err = p.Write(encoded)
-	}
+// write sends a frame whose header is a protocol.Header or any map.
+func (p *sidecar) write(header any) error {
+	encoded, err := msgpack.Marshal(header)
 	if err != nil {
+		return err
+	}
+	prefix := binary.LittleEndian.AppendUint64(nil, uint64(len(encoded)))
+	_, err = p.conn.Write(append(prefix, encoded...))
+	return err
+}
+
+func (p *sidecar) send(header any) {
+	p.t.Helper()
+	if err := p.write(header); err != nil {
 		p.t.Fatal(err)
 	}
 }
@@ -155,7 +184,8 @@ func start(call func() (*Pending, error)) *running {
 	go func() {
 		defer close(r.ended)
 		var pending *Pending
-		if pending, r.err = call(); r.err == nil {
+		pending, r.err = call()
+		if pending != nil {
 			r.accepted <- pending
 			r.receipt, r.err = pending.Wait(context.Background())
 		}
@@ -182,7 +212,7 @@ func (r *running) wantRows(t *testing.T, rows int) {
 
 func (r *running) wantFallback(t *testing.T) {
 	t.Helper()
-	r.wantRows(t, -1)
+	r.wantRows(t, fellBack.Rows)
 }
 
 func (r *running) wantCode(t *testing.T, code Code) Error {

@@ -62,7 +62,8 @@ func main() {
 }
 
 func settle(m message, err error) {
-	switch failure, known := errors.AsType[*outrigger.Error](err); {
+	failure, known := errors.AsType[*outrigger.Error](err)
+	switch {
 	case err == nil:
 		m.ack()
 	case known && !failure.Retryable():

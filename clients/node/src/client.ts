@@ -11,7 +11,7 @@ import { RowsCall } from "./calls/rows";
 import { StatsCall } from "./calls/stats";
 import { Write } from "./calls/write";
 import { OutriggerError } from "./errors";
-import type { Failure } from "./link/handoff";
+import type { Failure } from "./link/wire-call";
 import { type OutriggerOptions, readSettings } from "./options";
 import type { OtlpTrees } from "./otlp";
 import type {

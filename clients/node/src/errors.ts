@@ -18,11 +18,18 @@ export type ErrorCode = keyof typeof RETRYABLE;
 
 /** What an error says beside its code and message. */
 export interface ErrorDetails {
+  /** The sidecar's word, which matters for a code that is newer than this client. */
+  retryable?: boolean;
   key?: string;
   written?: number;
   row?: number;
   clickhouseCode?: number;
   cause?: unknown;
+}
+
+/** Whether the same call can succeed later. An older sidecar never says, so a known code speaks for itself. */
+export function isRetryable(code: ErrorCode, sidecarSays: boolean | undefined): boolean {
+  return sidecarSays === true || RETRYABLE[code] === true;
 }
 
 /** A failed call. Branch on `code`; the message is for people. */
@@ -40,10 +47,10 @@ export class OutriggerError extends Error {
   /** ClickHouse's own error code. */
   declare readonly clickhouseCode?: number;
 
-  constructor(code: ErrorCode, message: string, { cause, ...details }: ErrorDetails = {}) {
+  constructor(code: ErrorCode, message: string, { cause, retryable, ...details }: ErrorDetails = {}) {
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
-    this.retryable = RETRYABLE[code] === true;
+    this.retryable = isRetryable(code, retryable);
     for (const [name, value] of Object.entries(details)) {
       if (value !== undefined) Object.assign(this, { [name]: value });
     }

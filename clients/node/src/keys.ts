@@ -52,7 +52,8 @@ export class Keys {
   /** Notes that a call has ended, and what ClickHouse holds of its rows. */
   close(name: string, call: KeyedCall, stored: "all" | "none" | "unknown"): void {
     const calls = this.#open.get(name);
-    if (calls?.delete(call) && calls.size === 0) this.#open.delete(name);
+    calls?.delete(call);
+    if (calls?.size === 0) this.#open.delete(name);
     if (stored === "unknown") this.#inDoubt.add(name);
     if (stored !== "all") return;
     this.#inDoubt.delete(name);

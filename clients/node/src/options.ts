@@ -23,9 +23,9 @@ export interface OutriggerOptions {
   inlineBelowBytes?: number;
   /** The share of decodes, 0 to 1, that is also done inline and compared. Default 0. */
   compare?: number;
-  /** Handoffs in flight; further ones wait their turn. Default 16,384. */
+  /** Calls in flight, where each piece of long rows is one; further ones wait their turn. Default 16,384. */
   maxCalls?: number;
-  /** Bytes in flight; further handoffs wait their turn. Default 256 MiB. */
+  /** Bytes in flight; further calls wait their turn. Default 256 MiB. */
   maxBytes?: number;
   /** Past it, `too_large`. The sidecar's own limit replaces it once the two have met. Default 64 MiB. */
   maxPayloadBytes?: number;
@@ -42,6 +42,8 @@ export interface Settings extends Required<OutriggerOptions> {
 }
 
 const CALL_NAMES: readonly CallName[] = ["decode", "rows", "insert", "insertRows"];
+const NO_WORDS = ["", "0", "false", "no", "off"];
+const YES_WORDS = ["1", "true", "yes", "on", "all"];
 
 /** Each number's default, least and greatest value. */
 type Ranges<Name extends string> = Record<Name, readonly [number, number, number]>;
@@ -104,17 +106,23 @@ function readFallback(fallback: Fallback): Fallback {
   return fallback;
 }
 
+/** A word that is neither a call nor a "no" means all calls: whoever set it wanted something off. */
 function readKillSwitch(value: string): Set<CallName> {
+  const plain = value.toLowerCase().replace(/[_-]/g, "");
   const disabled = new Set<CallName>();
-  for (const word of value
-    .toLowerCase()
-    .replace(/[_-]/g, "")
-    .split(/[\s,]+/)) {
-    if (["", "0", "false", "no", "off"].includes(word)) continue;
-    if (["1", "true", "yes", "on", "all"].includes(word)) return new Set(CALL_NAMES);
+  for (const word of plain.split(/[\s,]+/)) {
+    if (NO_WORDS.includes(word)) continue;
     const name = CALL_NAMES.find((known) => known.toLowerCase() === word);
-    if (!name) throw new TypeError(`OUTRIGGER_DISABLED has "${word}"; use 1, 0 or a list of ${CALL_NAMES.join(", ")}`);
-    disabled.add(name);
+    if (name) {
+      disabled.add(name);
+      continue;
+    }
+    if (!YES_WORDS.includes(word)) {
+      const remedy = `use 1, 0 or a list of ${CALL_NAMES.join(", ")}`;
+      const message = `OUTRIGGER_DISABLED has the unknown word "${word}", so every call is switched off; ${remedy}`;
+      process.emitWarning(message, "OutriggerWarning");
+    }
+    return new Set(CALL_NAMES);
   }
   return disabled;
 }

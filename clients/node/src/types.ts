@@ -29,13 +29,13 @@ export type Scalar = string | number | bigint | boolean | Date;
 export interface RowsOptions extends CallOptions {
   /** A destination named in the sidecar's config file. */
   tenant?: string;
-  /** The per-handoff values of a mapping. */
+  /** The per-call values of a mapping. */
   constants?: Record<string, Scalar | undefined>;
 }
 
 /** Options of `insert`. */
 export interface InsertOptions extends RowsOptions {
-  /** Names the handoff, so that a repeated call stores nothing twice. Made up if absent. */
+  /** Names the call, so that a repeated call stores nothing twice. Made up if absent. */
   key?: string;
 }
 
@@ -110,9 +110,9 @@ export interface OutriggerEvents {
 export interface Stats {
   state: State;
   breaker: BreakerState;
-  /** Handoffs that hold a share of the client's bounds, and their bytes. */
+  /** Calls that hold a share of the client's bounds, and their bytes. */
   inFlight: { calls: number; bytes: number };
-  /** Handoffs that wait for a share. */
+  /** Calls that wait for a share. */
   queued: number;
   calls: Record<CallName, number>;
   /** Failed calls, by code. */
@@ -123,7 +123,7 @@ export interface Stats {
   smallDecodes: number;
   compared: number;
   mismatches: number;
-  /** Handoffs that were sent again after a lost connection. */
+  /** Calls that were sent again after a lost connection. */
   resent: number;
   /** Null while the sidecar is out of reach or the kill switch is set. */
   sidecar: SidecarStats | null;

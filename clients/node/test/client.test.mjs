@@ -1,25 +1,15 @@
-// Options, kill switches, and replies that only a mock gives at will.
+// Options, kill switches, and replies that only a mock gives at will. What all clients share is in conversations.test.mjs.
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { test } from "node:test";
 import { Outrigger, OutriggerError } from "outrigger-client";
 import { mockSidecar } from "./support/mock.mjs";
-import { client, failure, numbered, receipt, until } from "./support/stack.mjs";
+import { client, failure, numbered, receipt, until, withKillSwitch } from "./support/stack.mjs";
 
 const logs = { signal: "logs", body: Buffer.alloc(0) };
 const stores = ({ id }, send) => send({ type: "result", id, receipt: { rows: 1 } });
 const refuse = (id, code) => ({ type: "error", id, error: { code, message: code } });
-const forbidden = { insert: () => assert.fail("the fallback ran"), insertRows: () => assert.fail("the fallback ran") };
-
-function withKillSwitch(value, make) {
-  process.env.OUTRIGGER_DISABLED = value;
-  try {
-    return make();
-  } finally {
-    delete process.env.OUTRIGGER_DISABLED;
-  }
-}
+const forbidden = { insert: () => assert.fail("the fallback ran") };
 
 test("import and require give the same classes", () => {
   assert.deepEqual({ ...createRequire(import.meta.url)("outrigger-client") }, { Outrigger, OutriggerError });
@@ -30,12 +20,12 @@ test("a bad option is named", () => {
   assert.throws(() => new Outrigger({ compare: 2 }), /compare must be a number from 0 to 1/);
   assert.throws(() => new Outrigger({ breaker: { failures: "5" } }), /failures must be a number/);
   assert.throws(() => new Outrigger({ fallback: { insert: true } }), /fallback.insert must be a function/);
-  assert.throws(() => withKillSwitch("inserts", () => new Outrigger()), /OUTRIGGER_DISABLED has "inserts"/);
 });
 
 test("a kill switch opens no socket", async (t) => {
   const mock = await mockSidecar(t, stores);
-  for (const value of ["1", "TRUE", " decode, rows,insert,insertrows\n", "decode rows insert insert_rows"]) {
+  const warn = t.mock.method(process, "emitWarning", () => undefined);
+  for (const value of ["1", "inserts", " decode, rows,insert,insertrows\n", "decode rows insert insert_rows"]) {
     const options = { socket: mock.socket, inlineBelowBytes: 0, fallback: { insertRows: () => undefined } };
     const outrigger = withKillSwitch(value, () => client(t, options));
     assert.deepEqual(await outrigger.decode(logs), {});
@@ -46,10 +36,9 @@ test("a kill switch opens no socket", async (t) => {
     const { state, fallbacks, errors } = await outrigger.stats();
     assert.deepEqual([state, fallbacks, errors], ["disabled", { disabled: 2 }, { disabled: 2 }]);
   }
-  const partly = withKillSwitch("insert", () => client(t, { socket: mock.socket }));
-  await failure(partly.insert(logs), "disabled");
-  assert.deepEqual(await partly.insertRows("t", numbered(1)), receipt(1));
-  assert.equal(mock.connections, 1);
+  assert.equal(mock.connections, 0);
+  assert.equal(warn.mock.callCount(), 1);
+  assert.match(warn.mock.calls[0].arguments[0], /unknown word "inserts", so every call is switched off/);
 });
 
 test("a stalled table leaves room for others, and its own calls keep their order", async (t) => {
@@ -74,6 +63,15 @@ test("a stalled table leaves room for others, and its own calls keep their order
   }
 });
 
+test("calls that are made before the hello keep to the sidecar's maxCalls too", async (t) => {
+  const { socket } = await mockSidecar(t, () => undefined, { maxCalls: 32_768 });
+  const outrigger = client(t, { socket, maxCalls: 100_000 });
+  for (let i = 0; i < 33_000; i++) outrigger.insert(logs).catch(() => undefined);
+  const { state, inFlight, queued } = await outrigger.stats();
+  assert.deepEqual([state, inFlight.calls + queued], ["connected", 33_000]);
+  assert.ok(inFlight.calls > 16_384 && inFlight.calls <= 32_768, `${inFlight.calls} calls are in flight`);
+});
+
 test("busy is an error for an insert, and sends a decode inline", async (t) => {
   const perCall = await mockSidecar(t, ({ id }, send) => send(refuse(id, "busy")));
   const perConnection = await mockSidecar(t, stores, refuse(undefined, "busy"));
@@ -85,74 +83,24 @@ test("busy is an error for an insert, and sends a decode inline", async (t) => {
   }
 });
 
-test("a code that promises nothing was written is not passed on when something may have been", async (t) => {
-  const mock = await mockSidecar(t, (header, send, socket) => {
-    if (header.type === "insert" && !header.resentAfterMs) socket.destroy();
-    else if (header.type === "insertRows" && !header.piece) stores(header, send);
-    else send(refuse(header.id, header.piece ? "disabled" : "busy"));
-  });
-  const outrigger = client(t, { socket: mock.socket, fallback: forbidden });
-  const { key } = await failure(outrigger.insert(logs), "unknown_outcome");
-  assert.deepEqual(
-    mock.headers.map((header) => header.key),
-    [key, key],
+test("a payload that the sidecar fails on is decoded inline, and good ones still go to the sidecar", async (t) => {
+  const unlucky = { signal: "logs", body: Buffer.from("{}"), contentType: "json" };
+  const answer = (header, send) => send(refuse(header.id, header.contentType ? "unavailable" : "bad_payload"));
+  const mock = await mockSidecar(t, answer);
+  const outrigger = client(t, { socket: mock.socket, inlineBelowBytes: 0, breaker: { failures: 1 } });
+  for (let i = 0; i < 10; i++) assert.deepEqual(await outrigger.decode(unlucky), {});
+  // Only the sidecar gives this answer: inline, an empty body is an empty request.
+  await failure(outrigger.decode(logs), "bad_payload");
+  assert.deepEqual([outrigger.log.fallback, outrigger.log.breaker], [Array(10).fill("failed"), []]);
+});
+
+test("a decode that fails with an unknown code goes inline only if that is retryable", async (t) => {
+  const mock = await mockSidecar(t, ({ id, signal }, send) =>
+    send({ type: "error", id, error: { code: "new", message: "", retryable: signal === "logs" } }),
   );
-  assert.equal((await failure(outrigger.insertRows("t", numbered(3000, 200)), "unknown_outcome")).written, 1);
-});
-
-test("a switched-off sidecar that disowns a call's first piece does not clear its later ones", async (t) => {
-  let off = false;
-  const mock = await mockSidecar(t, (header, send) => {
-    if (off) return send(refuse(header.id, "disabled"));
-    if (!header.piece) return send({ type: "accepted", id: header.id });
-    stores(header, send);
-    return send(refuse(mock.headers[0].id, "unavailable"));
-  });
-  const outrigger = client(t, { socket: mock.socket, fallback: forbidden });
-  const insert = () => outrigger.insertRows("t", numbered(2000, 200), { key: "k" });
-  assert.equal((await failure(insert(), "unknown_outcome")).written, 1);
-  off = true;
-  await failure(insert(), "unknown_outcome");
-});
-
-test("a key that failed after it was accepted gets no fallback", async (t) => {
-  const mock = await mockSidecar(t, ({ id }, send, socket) => {
-    send({ type: "accepted", id });
-    send(refuse(id, "misconfigured"));
-    rmSync(mock.socket);
-    socket.end();
-  });
-  const outrigger = client(t, { socket: mock.socket, fallback: forbidden });
-  const { key } = await failure(outrigger.insert(logs), "misconfigured");
-  await until(() => outrigger.log.state.includes("unreachable"));
-  await failure(outrigger.insert(logs, { key, timeout: 50 }), "unknown_outcome");
-});
-
-test("an insert that a departing sidecar turns down goes to the next one", async (t) => {
-  const mock = await mockSidecar(t, (header, send, socket) => {
-    if (mock.connections > 1) return stores(header, send);
-    send(refuse(header.id, "closed"));
-    return socket.end();
-  });
-  assert.deepEqual(await client(t, { socket: mock.socket }).insert(logs), receipt(1));
-});
-
-test("a body that the sidecar never asked for was not taken, and can fall back", async (t) => {
-  const { socket } = await mockSidecar(t, (_header, _send, connection) => connection.destroy());
-  const outrigger = client(t, { socket, fallback: { insert: () => ({ rows: 7 }) } });
-  assert.deepEqual(await outrigger.insert({ ...logs, body: Buffer.alloc(1 << 20) }), receipt(7));
-});
-
-test("a body is sent again each time the sidecar is ready for it", async (t) => {
-  let asked = 0;
-  const mock = await mockSidecar(t, (header, send) =>
-    asked++ < 2 ? send({ type: "ready", id: header.id }) : stores(header, send),
-  );
-  assert.deepEqual(await client(t, { socket: mock.socket }).insertRows("t", numbered(1)), receipt(1));
-  assert.deepEqual(
-    mock.headers.map(({ type }) => type),
-    ["insertRows", "chunk", "chunk"],
-  );
+  const outrigger = client(t, { socket: mock.socket, inlineBelowBytes: 0 });
+  assert.deepEqual(await outrigger.decode(logs), {});
+  await failure(outrigger.decode({ ...logs, signal: "traces" }), "new");
 });
 
 test("a Buffer is never read after its call has settled", async (t) => {

@@ -197,7 +197,7 @@ test("a sidecar that is switched off answers for the keys it knows, and sends th
   await failure(client(t, { socket }).insert(logs), "disabled");
 });
 
-test("a handoff that died with its sidecar falls back once the next, switched off, disowns it", async (t) => {
+test("an accepted call that died with its sidecar falls back once the next, switched off, disowns it", async (t) => {
   const { got, fallback } = recorder();
   const first = await sidecar(db.http, HOLDING);
   const table = await db.table();

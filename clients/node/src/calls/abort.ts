@@ -20,5 +20,6 @@ export function watchSignal(signal: AbortSignal, call: Abortable): void {
 /** Undoes `watchSignal`. */
 export function unwatchSignal(signal: AbortSignal, call: Abortable): void {
   const calls = watchers.get(signal);
-  if (calls?.delete(call) && calls.size === 0) signal.removeEventListener("abort", onAbort);
+  calls?.delete(call);
+  if (calls?.size === 0) signal.removeEventListener("abort", onAbort);
 }

@@ -1,7 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { MAX_TIMEOUT_MS, milliseconds, optional } from "../arguments";
 import { OutriggerError } from "../errors";
-import type { Failure } from "../link/handoff";
+import type { Failure } from "../link/wire-call";
 import type { CallName, CallOptions, FallbackReason } from "../types";
 import { unwatchSignal, watchSignal } from "./abort";
 import type { Context } from "./context";
@@ -93,8 +93,8 @@ export abstract class Call<T> {
     outcome.reject(error);
   }
 
-  protected fail({ code, message, cause, key, written, row, clickhouseCode }: Failure): void {
-    this.reject(new OutriggerError(code, message, { cause, key, written, row, clickhouseCode }));
+  protected fail({ code, message, cause, retryable, key, written, row, clickhouseCode }: Failure): void {
+    this.reject(new OutriggerError(code, message, { cause, retryable, key, written, row, clickhouseCode }));
   }
 
   /** Settles the call with the outcome of work done in the host. That starts outside the client's own stack. */

@@ -1,8 +1,8 @@
 import { readPayload, refuseUnknown } from "../arguments";
-import { OutriggerError } from "../errors";
+import { isRetryable, OutriggerError } from "../errors";
 import { inflatedSize } from "../inline/size";
 import type { Header } from "../link/frames";
-import type { Failure, Handoff } from "../link/handoff";
+import type { Failure, WireCall } from "../link/wire-call";
 import { inTurn } from "../turns";
 import type { CallOptions, FallbackReason, Payload } from "../types";
 import { CALL_OPTIONS } from "./call";
@@ -30,7 +30,7 @@ export class DecodeCall extends Query<unknown> {
     return true;
   }
 
-  onResult(_: Handoff, __: Header, tape: Uint8Array): void {
+  onResult(_: WireCall, __: Header, tape: Uint8Array): void {
     this.readTape(tape).then(
       (tree) => {
         if (this.#sampled()) this.follow(() => this.#compare(tree).then(() => tree));
@@ -43,9 +43,10 @@ export class DecodeCall extends Query<unknown> {
     );
   }
 
-  onFailure(_: Handoff, failure: Failure): void {
-    const { code, divert } = failure;
-    if (code !== "bad_payload" && code !== "too_large") {
+  onFailure(_: WireCall, failure: Failure): void {
+    const { code, retryable, divert } = failure;
+    // A final refusal is the payload's fault, and the inline decoder would only repeat it.
+    if (isRetryable(code, retryable)) {
       this.#fallBack(divert ?? (code === "timeout" || code === "busy" ? code : "failed"));
     } else if (this.#sampled()) {
       this.inScope(() => this.#compare(undefined)).then(() => this.fail(failure));

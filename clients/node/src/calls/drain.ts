@@ -1,10 +1,10 @@
-import type { Failure } from "../link/handoff";
+import type { Failure } from "../link/wire-call";
 import type { CallOptions } from "../types";
 import { Call } from "./call";
 import type { Context } from "./context";
 import { Write } from "./write";
 
-/** Hurries the inserts among some calls and waits until all have settled: the work of `flush` and `close`. */
+/** Flushes the inserts among some calls and waits until all have settled: the work of `flush` and `close`. */
 export class Drain extends Call<void> {
   readonly #calls: Call<unknown>[];
 
@@ -29,12 +29,13 @@ export class Drain extends Call<void> {
     );
     this.whenSettled(() => clearTimeout(timer));
     const countDown = (): void => {
+      open--;
       // From a microtask, so that the handlers of the last call run first.
-      if (--open === 0) queueMicrotask(() => this.resolve());
+      if (open === 0) queueMicrotask(() => this.resolve());
     };
     for (const call of this.#calls) {
       call.whenSettled(countDown);
-      if (call instanceof Write) call.hurry();
+      if (call instanceof Write) call.flush();
     }
     this.context.link.flush();
   }

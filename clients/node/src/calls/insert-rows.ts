@@ -1,7 +1,7 @@
 import { flag, optional, refuseUnknown, text, textList, textMap } from "../arguments";
 import type { Header } from "../link/frames";
-import type { Failure, Handoff } from "../link/handoff";
-import { countLines, LineSource } from "../rows/line-source";
+import type { Failure, WireCall } from "../link/wire-call";
+import { LineSource } from "../rows/line-source";
 import { ObjectSource } from "../rows/object-source";
 import { type Piece, RowError, type Source } from "../rows/source";
 import { inTurn } from "../turns";
@@ -15,15 +15,14 @@ const INSERT_ROWS_OPTIONS = [...CALL_OPTIONS, "key", "tenant", "columns", "setti
 /** Pieces that may wait for room in the sidecar. The input is read no further ahead than this. */
 const MAX_UNACCEPTED = 4;
 
-/** `insertRows`: rows of any number, read and handed over a piece at a time. */
+/** `insertRows`: rows of any number, read and sent a piece at a time. */
 export class InsertRowsCall extends Write {
   readonly #table: string;
   readonly #options: InsertRowsOptions;
   readonly #source: Source;
   /** A `timeout` of the call's own bounds all of it. The client's bounds each piece and each pause of the input. */
   readonly #deadline: number | undefined;
-  /** By piece: the number of its rows, and those among them that were left out. */
-  readonly #rowCounts: number[] = [];
+  /** The rows that the sidecar left out, by piece. */
   readonly #rejections: Rejection[][] = [];
   #reading = false;
   #stallTimer: NodeJS.Timeout | undefined;
@@ -67,13 +66,9 @@ export class InsertRowsCall extends Write {
     return super.canReplay() && this.#source.replayable;
   }
 
-  protected override onReceipt({ header, body }: Handoff, receipt: Partial<Receipt>): void {
-    const piece = header.piece ?? 0;
-    const rejected = receipt.rejected ?? [];
-    if (rejected.length > 0) this.#rejections[piece] = rejected;
-    // A duplicate's receipt need not list again what was left out.
-    this.#rowCounts[piece] = receipt.duplicate ? countLines(body) : (receipt.rows ?? 0) + rejected.length;
-    if (!this.complete) this.#source.recycle(body);
+  protected override onReceipt(piece: WireCall, { rejected }: Partial<Receipt>): void {
+    if (rejected?.length) this.#rejections[piece.number] = rejected;
+    if (!this.complete) this.#source.recycle(piece.body);
   }
 
   protected override conclude(failure: Failure | undefined, failedPiece: number): Failure | undefined {
@@ -83,16 +78,9 @@ export class InsertRowsCall extends Write {
       return failure.row && failedPiece < this.pieces ? this.#rebase(failure, failure.row, failedPiece) : failure;
     }
     const { skipped } = this.#source;
-    const toInput = inputIndexes(skipped);
-    const rejected = [...skipped];
-    let first = 0;
-    this.#rowCounts.forEach((count, piece) => {
-      for (const { index = 0, message } of this.#rejections[piece]?.sort(byIndex) ?? []) {
-        rejected.push({ index: toInput(first + index), message });
-      }
-      first += count;
-    });
-    this.total.rejected = rejected.sort(byIndex);
+    if (skipped.length > 0 || this.#rejections.length > 0) {
+      this.total.rejected = [...skipped, ...this.#rejectedBySidecar()].sort(byIndex);
+    }
     return undefined;
   }
 
@@ -104,8 +92,17 @@ export class InsertRowsCall extends Write {
     return receiptOf(result, this.#source.count());
   }
 
+  /** Returns the sidecar's rejections, with indexes that count over the whole input. */
+  #rejectedBySidecar(): Rejection[] {
+    const firstRows = this.#source.firstRows();
+    const toInput = inputIndexes(this.#source.skipped);
+    return this.#rejections.flatMap((rejected, piece) =>
+      rejected.sort(byIndex).map(({ index = 0, message }) => ({ index: toInput(firstRows[piece] + index), message })),
+    );
+  }
+
   #rebase(failure: Failure, rowInPiece: number, piece: number): Failure {
-    const before = this.#rowCounts.slice(0, piece).reduce((sum, count) => sum + count, 0);
+    const before = this.#source.firstRows()[piece];
     const row = inputIndexes(this.#source.skipped)(before + rowInPiece - 1) + 1;
     const mention = new RegExp(`\\brow ${rowInPiece}\\b`);
     const message = mention.test(failure.message)
@@ -147,7 +144,7 @@ export class InsertRowsCall extends Write {
       this.giveUp({ code: "timeout", message: "the call's timeout passed before all its rows were read" });
       return;
     }
-    if (piece) this.hand(piece.body, piece.last, this.#deadline ?? now + this.timeout);
+    if (piece) this.submitPiece(piece.body, piece.last, this.#deadline ?? now + this.timeout);
     this.#reading = false;
     if (!this.#wantsPiece()) return;
     this.#reading = true;

@@ -6,7 +6,7 @@ import { receiptOf, Write } from "./write";
 
 const INSERT_OPTIONS = [...ROWS_OPTIONS, "key"];
 
-/** `insert`: one OTLP payload, in one handoff. */
+/** `insert`: one OTLP payload, which is never cut. */
 export class InsertCall extends Write {
   readonly #payload: Payload;
   readonly #options: InsertOptions;
@@ -22,7 +22,7 @@ export class InsertCall extends Write {
   }
 
   protected proceed(): void {
-    this.hand(this.#body, true, performance.now() + this.timeout);
+    this.submitPiece(this.#body, true, performance.now() + this.timeout);
   }
 
   protected async runFallback(): Promise<Receipt> {

@@ -1,6 +1,6 @@
 import { optional, readPayload, refuseUnknown, text, textMap } from "../arguments";
 import type { Header } from "../link/frames";
-import type { Failure, Handoff } from "../link/handoff";
+import type { Failure, WireCall } from "../link/wire-call";
 import type { Payload, RowsOptions, Tables } from "../types";
 import { CALL_OPTIONS } from "./call";
 import type { Context } from "./context";
@@ -38,14 +38,14 @@ export class RowsCall extends Query<Tables> {
     return (this.#fallback !== undefined && outage.divert !== undefined) || this.outOfPatience;
   }
 
-  onResult(_: Handoff, __: Header, tape: Uint8Array): void {
+  onResult(_: WireCall, __: Header, tape: Uint8Array): void {
     this.readTape(tape).then(
       (tables) => this.resolve(tables as Tables),
       (cause) => this.fail({ code: "unavailable", message: "the sidecar's reply cannot be read", cause }),
     );
   }
 
-  onFailure(_: Handoff | undefined, failure: Failure): void {
+  onFailure(_: WireCall | undefined, failure: Failure): void {
     if (this.settled) return;
     if (failure.divert && this.#fallback) {
       this.context.fellBack("rows", failure.divert);

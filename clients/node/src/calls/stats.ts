@@ -1,5 +1,5 @@
 import type { Header } from "../link/frames";
-import type { Handoff } from "../link/handoff";
+import type { WireCall } from "../link/wire-call";
 import type { SidecarStats, Stats } from "../types";
 import { Query } from "./query";
 
@@ -9,7 +9,7 @@ export class StatsCall extends Query<Stats> {
     return true;
   }
 
-  onResult(_: Handoff, { stats }: Header): void {
+  onResult(_: WireCall, { stats }: Header): void {
     // Go sends an empty map or list as nil.
     this.#report(
       stats

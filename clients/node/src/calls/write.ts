@@ -1,39 +1,39 @@
 import { optional, text } from "../arguments";
 import type { Header } from "../link/frames";
-import { type Failure, Handoff, type Owner, promisesNotTaken } from "../link/handoff";
 import { inDoubt } from "../link/link";
+import { type Failure, type Owner, promisesNotTaken, WireCall } from "../link/wire-call";
 import type { InsertOptions, Receipt } from "../types";
 import { Acceptance } from "./accepted";
 import { Call } from "./call";
 import type { Context } from "./context";
 
 /**
- * A call that stores rows, as one handoff or as several pieces under one key. It settles only when
+ * A call that stores rows, whole or as several pieces under one key. It settles only when
  * each has ended, so that `written` is all that is known to have landed.
  */
 export abstract class Write extends Call<Receipt> implements Owner {
   protected readonly total: Receipt = { rows: 0, rejected: [], duplicate: true, maybeDuplicated: false };
-  /** The pieces handed to the link so far, and those among them that wait for room in the sidecar. */
+  /** The pieces submitted to the link so far, and those among them that wait for room in the sidecar. */
   protected pieces = 0;
   protected unaccepted = 0;
-  /** No further piece will be handed over. */
+  /** No further piece will be submitted. */
   protected complete = false;
   /** The piece that last found room was new to the sidecar, and no duplicate. */
   protected lastWasNew = false;
   readonly #name: "insert" | "insertRows";
   readonly #header: Header;
-  readonly #lane: string;
+  readonly #queueName: string;
   readonly #key: string;
   readonly #hasCallersKey: boolean;
   readonly #acceptance = new Acceptance(this.promise);
-  readonly #open = new Set<Handoff>();
+  readonly #open = new Set<WireCall>();
   #failure: { failure: Failure; piece: number } | undefined;
-  /** The sidecar has accepted or answered a piece. */
+  /** A sidecar has accepted or answered a piece, or was lost while it held one. */
   #taken = false;
   /** The pieces that a sidecar that is switched off has turned down. */
-  #disowned = 0;
-  #allHanded = false;
-  #hurried = false;
+  #disabledPieces = 0;
+  #allSubmitted = false;
+  #wantsFlush = false;
   #inFallback = false;
 
   constructor(context: Context, header: Header, options: Pick<InsertOptions, "key" | "timeout" | "abortSignal">) {
@@ -41,24 +41,25 @@ export abstract class Write extends Call<Receipt> implements Owner {
     const key = optional("key", options.key, text);
     this.#name = header.type as "insert" | "insertRows";
     this.#header = header;
-    this.#lane = `${header.tenant ?? ""}\0${header.table ?? header.signal}\0`;
+    this.#queueName = `${header.tenant ?? ""}\0${header.table ?? header.signal}\0`;
     this.#hasCallersKey = key !== undefined;
-    this.#key = header.key = key ?? context.keys.make();
+    this.#key = key ?? context.keys.make();
+    header.key = this.#key;
   }
 
   /** Whether a sidecar may hold any of this call's rows. */
   get mayBeTaken(): boolean {
     if (this.#taken) return true;
-    for (const handoff of this.#open) {
-      if (handoff.mayBeTaken) return true;
+    for (const piece of this.#open) {
+      if (piece.mayBeTaken) return true;
     }
     return false;
   }
 
-  /** Has a flush follow the call's handoffs, those that are yet to be sent too. */
-  hurry(): void {
-    this.#hurried = true;
-    for (const handoff of this.#open) handoff.hurried = true;
+  /** Has a flush follow the call's pieces, those that are yet to be sent too. */
+  flush(): void {
+    this.#wantsFlush = true;
+    for (const piece of this.#open) piece.wantsFlush = true;
   }
 
   stop(failure: Failure): void {
@@ -67,47 +68,51 @@ export abstract class Write extends Call<Receipt> implements Owner {
       this.fail({ ...failure, code: "unknown_outcome", message, key: this.#key, written: 0 });
       return;
     }
-    // With every piece handed over, their own failures say more.
+    // With every piece submitted, their own failures say more.
     if (!this.complete) this.giveUp(failure);
-    for (const handoff of this.#open) this.context.link.withdraw(handoff, failure);
+    for (const piece of this.#open) this.context.link.withdraw(piece, failure);
   }
 
   givesUp(outage: Failure): boolean {
     return (outage.divert !== undefined && this.#mayFallBack()) || this.outOfPatience;
   }
 
-  onAccepted(handoff: Handoff): void {
-    this.lastWasNew = handoff.accepted;
+  onAccepted(piece: WireCall): void {
+    this.lastWasNew = piece.accepted;
     this.#taken = true;
-    if (--this.unaccepted === 0 && this.complete && !this.#failure) this.#acceptance.resolve();
+    this.unaccepted--;
+    if (this.unaccepted === 0 && this.complete && !this.#failure) this.#acceptance.resolve();
     if (!this.complete) this.proceed();
   }
 
-  onResult(handoff: Handoff, { receipt = {} }: Header): void {
+  onResult(piece: WireCall, { receipt = {} }: Header): void {
     this.total.rows += receipt.rows ?? 0;
     this.total.duplicate &&= receipt.duplicate === true;
     this.total.maybeDuplicated ||= receipt.maybeDuplicated === true;
-    this.onReceipt(handoff, receipt);
-    this.#open.delete(handoff);
-    if (!handoff.accepted) this.onAccepted(handoff);
+    this.onReceipt(piece, receipt);
+    this.#open.delete(piece);
+    if (!piece.accepted) this.onAccepted(piece);
     this.#finish();
   }
 
-  onFailure(handoff: Handoff, failure: Failure): void {
-    this.#open.delete(handoff);
+  onFailure(piece: WireCall, failure: Failure): void {
+    this.#open.delete(piece);
     this.total.rows += failure.written ?? 0;
-    if (failure.divert === "disabled") this.#disowned++;
-    this.giveUp(failure, handoff.header.piece ?? 0);
+    if (failure.divert === "disabled") this.#disabledPieces++;
+    if (piece.takenEarlier) this.#taken = true;
+    this.#noteFailure(failure, piece.number);
+    this.#abandonPiecesAfter(piece, failure);
+    this.#finish();
   }
 
   protected run(): void {
-    if (this.#hasCallersKey) this.context.keys.open(this.#lane + this.#key, this);
+    if (this.#hasCallersKey) this.context.keys.open(this.#queueName + this.#key, this);
     const detour = this.detour(this.#name, this.#mayFallBack());
     if (detour) this.giveUp(detour);
     else this.proceed();
   }
 
-  /** Hands over as many further pieces as the sidecar has room for. */
+  /** Submits as many further pieces as the sidecar has room for. */
   protected abstract proceed(): void;
 
   /** Runs the host's fallback on the call's arguments. */
@@ -119,7 +124,7 @@ export abstract class Write extends Call<Receipt> implements Owner {
   }
 
   /** Takes note of one piece's receipt. */
-  protected onReceipt(_handoff: Handoff, receipt: Partial<Receipt>): void {
+  protected onReceipt(_piece: WireCall, receipt: Partial<Receipt>): void {
     this.total.rejected = receipt.rejected ?? [];
   }
 
@@ -128,27 +133,26 @@ export abstract class Write extends Call<Receipt> implements Owner {
     return failure;
   }
 
-  /** Hands the next piece to the link. */
-  protected hand(body: Uint8Array, last: boolean, deadline: number): void {
-    const piece = this.pieces++;
-    const header = last && piece === 0 ? this.#header : { ...this.#header, piece };
+  /** Submits the next piece to the link. */
+  protected submitPiece(body: Uint8Array, last: boolean, deadline: number): void {
+    const number = this.pieces;
+    const header = last && number === 0 ? this.#header : { ...this.#header, piece: number };
     header.size = body.length;
-    const handoff = new Handoff(this, header, body, this.#lane, deadline);
-    handoff.hasCallersKey = this.#hasCallersKey;
-    handoff.hurried = this.#hurried && last;
-    this.complete = this.#allHanded = last;
+    const piece = new WireCall(this, header, body, this.#queueName, deadline);
+    piece.hasCallersKey = this.#hasCallersKey;
+    piece.isLastPiece = last && this.#name === "insertRows";
+    piece.wantsFlush = this.#wantsFlush && last;
+    this.complete = last;
+    this.#allSubmitted = last;
+    this.pieces++;
     this.unaccepted++;
-    this.#open.add(handoff);
-    this.context.link.submit(handoff);
+    this.#open.add(piece);
+    this.context.link.submit(piece);
   }
 
-  /** Hands over no further piece, and fails once those in flight have ended. */
-  protected giveUp(failure: Failure, piece: number = this.pieces): void {
-    const held = this.#failure;
-    const [isDoubt, wasDoubt] = [failure, held?.failure].map((each) => each?.code === "unknown_outcome");
-    // Doubt outranks a refusal, whose `written` would claim to be exact. Otherwise the earliest piece speaks.
-    if (!held || (isDoubt === wasDoubt ? piece < held.piece : isDoubt)) this.#failure = { failure, piece };
-    this.complete = true;
+  /** Submits no further piece, and fails once those in flight have ended. */
+  protected giveUp(failure: Failure): void {
+    this.#noteFailure(failure, this.pieces);
     this.#finish();
   }
 
@@ -162,8 +166,27 @@ export abstract class Write extends Call<Receipt> implements Owner {
     super.reject(error);
   }
 
+  #noteFailure(failure: Failure, piece: number): void {
+    const held = this.#failure;
+    const isDoubt = failure.code === "unknown_outcome";
+    const wasDoubt = held?.failure.code === "unknown_outcome";
+    // Doubt outranks a refusal, whose `written` would claim to be exact. Otherwise the earliest piece speaks.
+    if (!held || (isDoubt === wasDoubt ? piece < held.piece : isDoubt)) this.#failure = { failure, piece };
+    this.complete = true;
+  }
+
+  /** A sidecar that never saw the failed piece would store the later ones ahead of it. */
+  #abandonPiecesAfter(failed: WireCall, failure: Failure): void {
+    if (failed.abandoned) return;
+    const message = `an earlier piece failed: ${failure.message}`;
+    for (const piece of this.#open) {
+      if (piece.number <= failed.number) continue;
+      this.context.link.abandon(piece, { code: "unavailable", message, cause: failure.cause });
+    }
+  }
+
   #keyIsKnown(): boolean {
-    return this.#hasCallersKey && this.context.keys.known(this.#lane + this.#key, this);
+    return this.#hasCallersKey && this.context.keys.known(this.#queueName + this.#key, this);
   }
 
   #mayFallBack(): boolean {
@@ -176,8 +199,9 @@ export abstract class Write extends Call<Receipt> implements Owner {
     const divert = held?.failure.divert;
     // A sidecar that says "disabled" does not know the piece, whatever the client remembers of its key.
     // That says nothing of further pieces, which an earlier call may have stored.
-    const vouched = this.pieces > 0 && this.#disowned === this.pieces && (this.#allHanded || !this.#keyIsKnown());
-    if (divert && this.canReplay() && (vouched || this.#mayFallBack())) {
+    const isNewToSidecar =
+      this.pieces > 0 && this.#disabledPieces === this.pieces && (this.#allSubmitted || !this.#keyIsKnown());
+    if (divert && this.canReplay() && (isNewToSidecar || this.#mayFallBack())) {
       this.#release("none");
       this.#inFallback = true;
       this.context.fellBack(this.#name, divert);
@@ -192,7 +216,8 @@ export abstract class Write extends Call<Receipt> implements Owner {
     }
     const written = this.total.rows;
     failure = this.restate(failure);
-    if (promisesNotTaken(failure.code) && (written > 0 || (!vouched && this.#keyIsKnown()))) failure = inDoubt(failure);
+    if (promisesNotTaken(failure.code) && (written > 0 || (!isNewToSidecar && this.#keyIsKnown())))
+      failure = inDoubt(failure);
     // A batch that has failed may be in the table all the same, as after a failed view.
     const mayBeStored = failure.code === "unknown_outcome" || (this.#taken && !promisesNotTaken(failure.code));
     this.#release(mayBeStored || written > 0 ? "unknown" : "none");
@@ -200,7 +225,7 @@ export abstract class Write extends Call<Receipt> implements Owner {
   }
 
   #release(stored: "all" | "none" | "unknown"): void {
-    this.context.keys.close(this.#lane + this.#key, this, stored);
+    this.context.keys.close(this.#queueName + this.#key, this, stored);
   }
 }
 

@@ -35,7 +35,8 @@ export function parseLabels(header: string | null | undefined): Encoding[] {
       const message = `the content encoding ${quoted} is not supported; use gzip, deflate, zstd, snappy or none`;
       throw new OutriggerError("bad_payload", message);
     }
-    if (label !== "none" && labels.push(label) > MAX_LAYERS) throw tooManyLayers();
+    if (label !== "none") labels.push(label);
+    if (labels.length > MAX_LAYERS) throw tooManyLayers();
   }
   return labels;
 }

@@ -81,10 +81,12 @@ function findTooDeep(text: string): number {
         if (text.charCodeAt(at) === backslash) at++;
       }
     } else if (char === openObject || char === openArray) {
-      if (counts(char) && ++depth > MAX_DEPTH) return at;
+      if (counts(char)) depth++;
+      if (depth > MAX_DEPTH) return at;
       open.push(char);
-    } else if ((char === closeObject || char === closeArray) && counts(open.pop())) {
-      depth--;
+    } else if (char === closeObject || char === closeArray) {
+      const opener = open.pop();
+      if (counts(opener)) depth--;
     }
   }
   return -1;

@@ -1,25 +1,26 @@
 import { Fifo } from "../fifo";
-import type { Handoff } from "./handoff";
+import type { WireCall } from "./wire-call";
 
 /**
- * A lane may hold this many times what it leaves free: alone, four fifths of a bound. So however
+ * A queue may hold this many times what it leaves free: alone, four fifths of a bound. So however
  * many tables stall, each leaves room for the next.
  */
-const LANE_SHARE = 4;
+const QUEUE_SHARE = 4;
 
-interface Lane {
+/** The calls of one tenant's table, or all decodes: those in flight, and those that wait. */
+interface Queue {
   calls: number;
   bytes: number;
-  waiting: Fifo<{ handoff: Handoff; turn: number }>;
+  waiting: Fifo<{ call: WireCall; turn: number }>;
 }
 
-/** Bounds the handoffs and bytes in flight. Of those that fit, the first to come is served first. */
+/** Bounds the calls and bytes in flight. Of those that fit, the first to come is served first. */
 export class Bounds {
   calls = 0;
   bytes = 0;
   queued = 0;
-  readonly #lanes = new Map<string, Lane>();
-  readonly #blocked = new Set<Lane>();
+  readonly #queues = new Map<string, Queue>();
+  readonly #blocked = new Set<Queue>();
   #turns = 0;
 
   constructor(
@@ -27,77 +28,77 @@ export class Bounds {
     readonly maxBytes: number,
   ) {}
 
-  /** Admits a handoff, or queues it and returns false. */
-  enter(handoff: Handoff): boolean {
-    let lane = this.#lanes.get(handoff.lane);
-    if (!lane) {
-      lane = { calls: 0, bytes: 0, waiting: new Fifo() };
-      this.#lanes.set(handoff.lane, lane);
+  /** Admits a call, or queues it and returns false. */
+  enter(call: WireCall): boolean {
+    let queue = this.#queues.get(call.queueName);
+    if (!queue) {
+      queue = { calls: 0, bytes: 0, waiting: new Fifo() };
+      this.#queues.set(call.queueName, queue);
     }
-    if (!this.#blocked.has(lane) && this.#fits(lane, handoff)) {
-      this.#admit(lane, handoff);
+    if (!this.#blocked.has(queue) && this.#fits(queue, call)) {
+      this.#admit(queue, call);
       return true;
     }
-    lane.waiting.push({ handoff, turn: this.#turns++ });
-    this.#blocked.add(lane);
+    queue.waiting.push({ call, turn: this.#turns++ });
+    this.#blocked.add(queue);
     this.queued++;
     return false;
   }
 
-  /** Ends a handoff that entered, and frees its share or its place in the queue. */
-  leave(handoff: Handoff): void {
-    const lane = this.#lanes.get(handoff.lane) as Lane;
-    if (handoff.stage === "queued") this.queued--;
-    else this.#count(lane, -1, -handoff.body.length);
-    handoff.stage = "ended";
-    this.#tidy(lane);
-    if (lane.calls === 0 && !lane.waiting.first) this.#lanes.delete(handoff.lane);
+  /** Ends a call that entered, and frees its share or its place in the queue. */
+  leave(call: WireCall): void {
+    const queue = this.#queues.get(call.queueName) as Queue;
+    if (call.stage === "queued") this.queued--;
+    else this.#count(queue, -1, -call.body.length);
+    call.stage = "ended";
+    this.#tidy(queue);
+    if (queue.calls === 0 && !queue.waiting.first) this.#queues.delete(call.queueName);
   }
 
-  /** Admits and returns the oldest queued handoff that now fits. */
-  next(): Handoff | undefined {
+  /** Admits and returns the oldest queued call that now fits. */
+  next(): WireCall | undefined {
     if (this.queued === 0) return undefined;
-    let oldest: Lane | undefined;
+    let oldest: Queue | undefined;
     let oldestTurn = Infinity;
-    for (const lane of this.#blocked) {
-      const first = lane.waiting.first;
-      if (first && first.turn < oldestTurn && this.#fits(lane, first.handoff)) {
-        oldest = lane;
+    for (const queue of this.#blocked) {
+      const first = queue.waiting.first;
+      if (first && first.turn < oldestTurn && this.#fits(queue, first.call)) {
+        oldest = queue;
         oldestTurn = first.turn;
       }
     }
-    const handoff = oldest?.waiting.first?.handoff;
-    if (!oldest || !handoff) return undefined;
+    const call = oldest?.waiting.first?.call;
+    if (!oldest || !call) return undefined;
     this.queued--;
-    this.#admit(oldest, handoff);
+    this.#admit(oldest, call);
     this.#tidy(oldest);
-    return handoff;
+    return call;
   }
 
-  #fits(lane: Lane, handoff: Handoff): boolean {
-    // An idle lane takes one handoff of any size, or a large one could wait for ever.
-    if (lane.calls === 0) return this.calls < this.maxCalls && this.bytes < this.maxBytes;
-    const size = handoff.body.length;
+  #fits(queue: Queue, call: WireCall): boolean {
+    // An idle queue takes one call of any size, or a large one could wait for ever.
+    if (queue.calls === 0) return this.calls < this.maxCalls && this.bytes < this.maxBytes;
+    const size = call.body.length;
     return (
-      lane.calls < LANE_SHARE * (this.maxCalls - this.calls) &&
-      lane.bytes + size <= LANE_SHARE * (this.maxBytes - this.bytes - size)
+      queue.calls < QUEUE_SHARE * (this.maxCalls - this.calls) &&
+      queue.bytes + size <= QUEUE_SHARE * (this.maxBytes - this.bytes - size)
     );
   }
 
-  #admit(lane: Lane, handoff: Handoff): void {
-    handoff.stage = "admitted";
-    this.#count(lane, 1, handoff.body.length);
+  #admit(queue: Queue, call: WireCall): void {
+    call.stage = "admitted";
+    this.#count(queue, 1, call.body.length);
   }
 
-  #count(lane: Lane, calls: number, bytes: number): void {
-    lane.calls += calls;
-    lane.bytes += bytes;
+  #count(queue: Queue, calls: number, bytes: number): void {
+    queue.calls += calls;
+    queue.bytes += bytes;
     this.calls += calls;
     this.bytes += bytes;
   }
 
-  #tidy(lane: Lane): void {
-    while (lane.waiting.first && lane.waiting.first.handoff.stage !== "queued") lane.waiting.shift();
-    if (!lane.waiting.first) this.#blocked.delete(lane);
+  #tidy(queue: Queue): void {
+    while (queue.waiting.first && queue.waiting.first.call.stage !== "queued") queue.waiting.shift();
+    if (!queue.waiting.first) this.#blocked.delete(queue);
   }
 }

@@ -1,7 +1,7 @@
 import { connect, type Socket } from "node:net";
 import { type FrameListener, FrameReader, type Header, type Hello, MAX_CHUNK_BYTES, VERSION } from "./frames";
-import type { Failure } from "./handoff";
 import { Outbox, type OutboxListener } from "./outbox";
+import type { Failure } from "./wire-call";
 
 /** Silence is counted in ticks, not time, so that a host whose own loop stalls does not blame the sidecar. */
 const TICKS_TO_HANG = 6;
@@ -9,7 +9,7 @@ const TICKS_TO_PING = 2;
 
 /** What a Connection tells its link. Nothing follows `onLost`. */
 export interface ConnectionListener extends FrameListener, OutboxListener {
-  /** Whether any handoff waits for a reply. */
+  /** Whether any call waits for a reply. */
   readonly waiting: boolean;
   onHello(hello: Hello): void;
   onLost(failure: Failure): void;
@@ -64,6 +64,7 @@ export class Connection implements FrameListener {
       this.#listener.onHeader(header);
     } else if (header.hello?.version === VERSION) {
       this.hello = header.hello;
+      this.outbox.marksLast = header.hello.features?.includes("last") === true;
       this.#listener.onHello(header.hello);
     } else {
       this.#lose(`does not speak protocol version ${VERSION}`);
@@ -88,7 +89,10 @@ export class Connection implements FrameListener {
     if (this.#silentTicks === 0 && !this.#listener.waiting) {
       clearInterval(this.#watchdog);
       this.#watchdog = undefined;
-    } else if (this.#silentTicks++ >= TICKS_TO_HANG) {
+      return;
+    }
+    this.#silentTicks++;
+    if (this.#silentTicks > TICKS_TO_HANG) {
       this.#lose(`has not answered for ${this.#hangTimeoutMs} ms (hangTimeoutMs)`);
     } else if (this.#silentTicks === TICKS_TO_PING + 1 && this.hello) {
       this.outbox.sendUrgent({ type: "ping", id: this.#listener.nextId() });

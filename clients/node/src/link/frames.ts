@@ -49,6 +49,7 @@ export interface Header {
   tenant?: string;
   key?: string;
   piece?: number;
+  last?: boolean;
   resentAfterMs?: number;
   constants?: Record<string, string>;
   table?: string;
@@ -59,7 +60,14 @@ export interface Header {
   hello?: Hello;
   receipt?: Partial<Receipt>;
   stats?: SidecarStats;
-  error?: { code: ErrorCode; message: string; written?: number; row?: number; clickhouseCode?: number };
+  error?: {
+    code: ErrorCode;
+    message: string;
+    retryable?: boolean;
+    written?: number;
+    row?: number;
+    clickhouseCode?: number;
+  };
 }
 
 const encoder = new Encoder({ ignoreUndefined: true });
@@ -82,7 +90,8 @@ export class FrameWriter {
     if (this.#end + needed > this.#slab.length) {
       this.#endPart();
       this.#slab = Buffer.allocUnsafeSlow(Math.max(needed, this.#slab.length));
-      this.#start = this.#end = 0;
+      this.#start = 0;
+      this.#end = 0;
     }
     this.#slab.writeUInt32LE(encoded.length, this.#end);
     this.#slab.writeUInt32LE(body.length, this.#end + 4);
@@ -103,7 +112,9 @@ export class FrameWriter {
     this.#endPart();
     const parts = this.#parts;
     this.#parts = [];
-    this.bytes = this.#start = this.#end = 0;
+    this.bytes = 0;
+    this.#start = 0;
+    this.#end = 0;
     return parts;
   }
 

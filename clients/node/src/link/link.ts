@@ -4,14 +4,17 @@ import type { State } from "../types";
 import { Bounds } from "./bounds";
 import { Connection, type ConnectionListener } from "./connection";
 import { type Header, type Hello, MAX_HEADER_BYTES, NO_BYTES } from "./frames";
-import { type Failure, type Handoff, promisesNotTaken } from "./handoff";
+import { type Failure, promisesNotTaken, type WireCall } from "./wire-call";
 
 const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 1000;
 /** Ids stay small integers, which V8 keeps unboxed. */
 const MAX_ID = 2 ** 30 - 1;
-/** The part of the sidecar's limit on calls that is kept for pings and flushes. */
+/** The part of the sidecar's limit on calls that is kept for those that were given up here, and that it still counts. */
 const SPARE_CALLS = 1 / 16;
+
+/** No more are admitted until a sidecar has stated its limit, which is above this. */
+const CALLS_BEFORE_HELLO = 16_384;
 
 const SWITCHED_OFF: Failure = {
   code: "disabled",
@@ -20,7 +23,7 @@ const SWITCHED_OFF: Failure = {
 };
 const SHARED_CPU: Failure = { code: "disabled", message: "the sidecar has no CPU of its own", divert: "shared_cpu" };
 
-/** Carries handoffs to the sidecar: connects on demand, reconnects with backoff, and resends. */
+/** Carries calls to the sidecar: connects on demand, reconnects with backoff, and resends. */
 export class Link implements ConnectionListener {
   readonly bounds: Bounds;
   /** The sidecar's limit on a body, or the client's until the two have met. */
@@ -29,7 +32,7 @@ export class Link implements ConnectionListener {
   readonly #settings: Settings;
   readonly #breaker: Breaker;
   readonly #onState: (state: State, message?: string) => void;
-  readonly #handoffs = new Map<number, Handoff>();
+  readonly #calls = new Map<number, WireCall>();
   #connection: Connection | undefined;
   /** Why the last connection ended, until the next one stands. */
   #outage: Failure | undefined;
@@ -38,58 +41,65 @@ export class Link implements ConnectionListener {
   #retryAt = 0;
   #retryTimer: NodeJS.Timeout | undefined;
   #lastId = 0;
-  /** The handoff that the current frame's body belongs to. */
-  #receiving: Handoff | undefined;
+  /** The call that the current frame's body belongs to. */
+  #receiving: WireCall | undefined;
   #admitting = false;
 
   constructor(settings: Settings, breaker: Breaker, onState: (state: State, message?: string) => void) {
     this.#settings = settings;
     this.#breaker = breaker;
     this.#onState = onState;
-    this.bounds = new Bounds(settings.maxCalls, settings.maxBytes);
+    this.bounds = new Bounds(Math.min(settings.maxCalls, CALLS_BEFORE_HELLO), settings.maxBytes);
     this.maxPayloadBytes = settings.maxPayloadBytes;
   }
 
   get waiting(): boolean {
-    return this.#handoffs.size > 0;
+    return this.#calls.size > 0;
   }
 
   get connected(): boolean {
     return this.#connection?.hello !== undefined;
   }
 
-  /** Takes a handoff. Its owner may hear of a failure before this returns. */
-  submit(handoff: Handoff): void {
+  /** Takes a call. Its owner may hear of a failure before this returns. */
+  submit(call: WireCall): void {
     const now = performance.now();
-    const refusal = this.#refusal(handoff, now);
+    const refusal = this.#refusal(call, now);
     if (refusal) {
-      handoff.stage = "ended";
-      handoff.owner.onFailure(handoff, refusal);
+      call.stage = "ended";
+      call.owner.onFailure(call, refusal);
       return;
     }
-    handoff.id = handoff.header.id = this.nextId();
-    this.#handoffs.set(handoff.id, handoff);
-    // This timer is also what keeps the process alive while the handoff waits.
-    handoff.timer = setTimeout(this.#expire, Math.max(1, Math.round(handoff.deadline - now)), handoff);
-    if (this.bounds.enter(handoff)) this.#send(handoff);
+    call.id = this.nextId();
+    call.header.id = call.id;
+    this.#calls.set(call.id, call);
+    // This timer is also what keeps the process alive while the call waits.
+    call.timer = setTimeout(this.#expire, Math.max(1, Math.round(call.deadline - now)), call);
+    const admitted = this.bounds.enter(call);
+    if (admitted) this.#send(call);
     if (!this.#connection) this.#reconnect(now);
   }
 
-  /** Ends a handoff without the sidecar's verdict. `failure` applies if it was surely not taken. */
-  withdraw(handoff: Handoff, failure: Failure): void {
-    if (handoff.stage === "ended") return;
+  /** Ends a call without the sidecar's verdict. `failure` applies if it was surely not taken. */
+  withdraw(call: WireCall, failure: Failure): void {
+    if (call.stage === "ended") return;
     const connection = this.#connection;
-    const borrowed = handoff.writes && connection?.outbox.borrows(handoff);
-    if (handoff.stage === "sent" && !handoff.accepted)
-      connection?.outbox.sendUrgent({ type: "cancel", id: handoff.id });
-    connection?.outbox.answered(handoff);
+    const borrowed = call.writes && connection?.outbox.borrows(call);
+    if (call.stage === "sent" && !call.accepted) connection?.outbox.sendUrgent({ type: "cancel", id: call.id });
+    connection?.outbox.answered(call);
     // The caller may now reuse its Buffer, and the sidecar must not store what it then holds.
     if (borrowed) connection?.destroy();
-    this.#fail(handoff, failure);
+    this.#fail(call, failure);
     if (borrowed) {
       this.#disconnect();
       this.#reconnect(performance.now());
     }
+  }
+
+  /** Sends a piece no more. One that is with the sidecar may still get its verdict, on this connection. */
+  abandon(call: WireCall, failure: Failure): void {
+    call.abandoned ??= failure;
+    if (call.stage !== "sent") this.withdraw(call, failure);
   }
 
   /** Asks the sidecar to insert at once what it holds of this client's. */
@@ -97,7 +107,7 @@ export class Link implements ConnectionListener {
     if (this.connected) this.#connection?.outbox.sendFlush();
   }
 
-  /** Drops the connection for good. Every handoff has ended. */
+  /** Drops the connection for good. Every call has ended. */
   close(): void {
     clearTimeout(this.#retryTimer);
     this.#connection?.destroy();
@@ -106,7 +116,7 @@ export class Link implements ConnectionListener {
 
   nextId(): number {
     do this.#lastId = (this.#lastId % MAX_ID) + 1;
-    while (this.#handoffs.has(this.#lastId));
+    while (this.#calls.has(this.#lastId));
     return this.#lastId;
   }
 
@@ -120,81 +130,83 @@ export class Link implements ConnectionListener {
     // Such a sidecar may get no call that could answer a probe.
     if (hello.disabled || hello.decodeInline) this.#served();
     this.#onState(hello.disabled ? "disabled" : "connected", hello.disabled ? SWITCHED_OFF.message : undefined);
-    this.#review((handoff) => {
-      const refusal = refusalOf(hello, handoff);
-      if (refusal) this.#fail(handoff, refusal);
-      else if (handoff.stage === "admitted") this.#send(handoff);
+    this.#review((call) => {
+      const refusal = call.abandoned ?? refusalOf(hello, call);
+      if (refusal) this.#fail(call, refusal);
+      else if (call.stage === "admitted") this.#send(call);
     });
   }
 
   onLost(outage: Failure): void {
     this.#disconnect();
     this.#outage = outage;
-    const backoff = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * (2 ** this.#losses++ - 1));
+    const backoff = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * (2 ** this.#losses - 1));
+    this.#losses++;
     const now = performance.now();
     this.#retryAt = now + backoff * (0.5 + Math.random() / 2);
     this.#onState("unreachable", outage.message);
     // A sidecar that is busy is in reach, and an open breaker would send inserts to the fallback.
     if (outage.code !== "busy") this.#breaker.fail();
-    this.#review((handoff) => {
-      if (!handoff.mayBeTaken && handoff.owner.givesUp(outage)) this.#fail(handoff, outage);
+    this.#review((call) => {
+      if (call.abandoned) this.#fail(call, call.abandoned);
+      else if (!call.mayBeTaken && call.owner.givesUp(outage)) this.#fail(call, outage);
     });
     this.#reconnect(now);
   }
 
-  onOversized(handoff: Handoff): void {
-    this.#fail(handoff, { code: "too_large", message: `the call's options take more than ${MAX_HEADER_BYTES} bytes` });
+  onOversized(call: WireCall): void {
+    this.#fail(call, { code: "too_large", message: `the call's options take more than ${MAX_HEADER_BYTES} bytes` });
   }
 
   onHeader(header: Header): void {
-    const handoff = this.#handoffs.get(header.id ?? 0);
-    this.#receiving = handoff;
-    if (handoff?.stage !== "sent") return;
-    this.#connection?.outbox.answered(handoff);
+    const call = this.#calls.get(header.id ?? 0);
+    this.#receiving = call;
+    if (call?.stage !== "sent") return;
+    this.#connection?.outbox.answered(call);
     if (header.type === "ready") {
       // The sidecar does not hold the body, though it may hold rows of it if it has accepted the call.
-      handoff.delivered &&= handoff.accepted;
-      this.#connection?.outbox.sendBody(handoff);
+      call.delivered &&= call.accepted;
+      this.#connection?.outbox.sendBody(call);
     } else if (header.type === "accepted") {
       this.#served();
-      if (handoff.accepted) return;
-      handoff.accepted = true;
-      handoff.owner.onAccepted(handoff);
+      if (call.accepted) return;
+      call.accepted = true;
+      call.owner.onAccepted(call);
     } else if (header.type === "result" && header.size) {
-      handoff.reply = { header, body: Buffer.allocUnsafeSlow(header.size), filled: 0 };
+      call.reply = { header, body: Buffer.allocUnsafeSlow(header.size), filled: 0 };
     } else if (header.type === "result") {
-      this.#succeed(handoff, header, NO_BYTES);
+      this.#succeed(call, header, NO_BYTES);
     } else if (header.type === "error" && header.error) {
-      this.#refused(handoff, header.error);
+      this.#refused(call, header.error);
     }
   }
 
   onBody(bytes: Buffer): void {
-    const handoff = this.#receiving;
-    const reply = handoff?.reply;
+    const call = this.#receiving;
+    const reply = call?.reply;
     if (!reply) return;
     reply.body.set(bytes, reply.filled);
     reply.filled += bytes.length;
-    if (reply.filled === reply.body.length) this.#succeed(handoff, reply.header, reply.body);
+    if (reply.filled === reply.body.length) this.#succeed(call, reply.header, reply.body);
   }
 
-  #refusal(handoff: Handoff, now: number): Failure | undefined {
+  #refusal(call: WireCall, now: number): Failure | undefined {
     const hello = this.#connection?.hello;
     if (hello) {
-      const refusal = refusalOf(hello, handoff);
+      const refusal = refusalOf(hello, call);
       if (refusal) this.#served();
       return refusal;
     }
-    if (!this.#outage || handoff.mayBeTaken || !handoff.owner.givesUp(this.#outage)) return undefined;
+    if (!this.#outage || call.mayBeTaken || !call.owner.givesUp(this.#outage)) return undefined;
     if (this.#breaker.state === "probing") this.#retryAt = now;
     return now < this.#retryAt ? this.#outage : undefined;
   }
 
-  #send(handoff: Handoff): void {
+  #send(call: WireCall): void {
     const connection = this.#connection;
     if (!connection?.hello) return;
-    if (handoff.takenEarlier && handoff.deliveredAt) this.resent++;
-    connection.outbox.sendCall(handoff);
+    if (call.takenEarlier && call.deliveredAt) this.resent++;
+    connection.outbox.sendCall(call);
     connection.watch();
   }
 
@@ -213,21 +225,22 @@ export class Link implements ConnectionListener {
   }
 
   #disconnect(): void {
-    this.#connection = this.#receiving = undefined;
-    for (const handoff of this.#handoffs.values()) {
-      if (handoff.stage !== "sent") continue;
-      handoff.stage = "admitted";
-      handoff.takenEarlier = handoff.mayBeTaken;
-      handoff.delivered = false;
-      handoff.reply = undefined;
+    this.#connection = undefined;
+    this.#receiving = undefined;
+    for (const call of this.#calls.values()) {
+      if (call.stage !== "sent") continue;
+      call.stage = "admitted";
+      call.takenEarlier = call.mayBeTaken;
+      call.delivered = false;
+      call.reply = undefined;
     }
   }
 
-  /** Visits every handoff. None is admitted meanwhile, so each is seen once, in the stage that it had. */
-  #review(visit: (handoff: Handoff) => void): void {
+  /** Visits every call. None is admitted meanwhile, so each is seen once, in the stage that it had. */
+  #review(visit: (call: WireCall) => void): void {
     this.#admitting = true;
-    for (const handoff of [...this.#handoffs.values()]) {
-      if (handoff.stage !== "ended") visit(handoff);
+    for (const call of [...this.#calls.values()]) {
+      if (call.stage !== "ended") visit(call);
     }
     this.#admitting = false;
     this.#admit();
@@ -238,31 +251,31 @@ export class Link implements ConnectionListener {
     for (let next = this.bounds.next(); next; next = this.bounds.next()) this.#send(next);
   }
 
-  readonly #expire = (handoff: Handoff): void => {
+  readonly #expire = (call: WireCall): void => {
     let failure: Failure = { code: "timeout", message: "the sidecar did not answer within the call's timeout" };
     if (!this.connected) failure = this.#outage ?? { ...failure, divert: "unreachable" };
-    else if (handoff.stage === "queued") failure.message = "the call timed out waiting under maxCalls or maxBytes";
+    else if (call.stage === "queued") failure.message = "the call timed out waiting under maxCalls or maxBytes";
     // A sidecar that is alive answers a request like this one, if only to say that time is up.
-    if (handoff.stage === "sent" && !handoff.writes) this.#breaker.fail();
-    this.withdraw(handoff, failure);
+    if (call.stage === "sent" && !call.writes) this.#breaker.fail();
+    this.withdraw(call, failure);
   };
 
-  #refused(handoff: Handoff, error: Failure): void {
-    if (error.code === "closed" && handoff.header.type !== "decode") {
-      // The sidecar is about to exit. The handoff waits for that, and then fares like any other.
-      handoff.stage = "admitted";
-      handoff.takenEarlier ||= handoff.accepted;
-      handoff.delivered = false;
+  #refused(call: WireCall, error: Failure): void {
+    if (error.code === "closed" && call.header.type !== "decode" && !call.abandoned) {
+      // The sidecar is about to exit. The call waits for that, and then fares like any other.
+      call.stage = "admitted";
+      call.takenEarlier ||= call.accepted;
+      call.delivered = false;
       return;
     }
     this.#served();
     if (error.code === "disabled") {
       // A sidecar that is switched off still finishes the keys that it knows, so this one is new to it.
-      handoff.takenEarlier = false;
+      call.takenEarlier = false;
       error.divert = "disabled";
     }
-    handoff.delivered = false;
-    this.#fail(handoff, error);
+    call.delivered = false;
+    this.#fail(call, error);
   }
 
   #served(): void {
@@ -270,24 +283,24 @@ export class Link implements ConnectionListener {
     this.#breaker.succeed();
   }
 
-  #succeed(handoff: Handoff, header: Header, body: Uint8Array): void {
+  #succeed(call: WireCall, header: Header, body: Uint8Array): void {
     this.#served();
-    this.#end(handoff);
-    handoff.owner.onResult(handoff, header, body);
+    this.#end(call);
+    call.owner.onResult(call, header, body);
   }
 
-  #fail(handoff: Handoff, failure: Failure): void {
-    this.#end(handoff);
-    handoff.owner.onFailure(handoff, handoff.mayBeTaken && promisesNotTaken(failure.code) ? inDoubt(failure) : failure);
-    // Queues drop an ended handoff only when it reaches their head.
-    handoff.body = NO_BYTES;
+  #fail(call: WireCall, failure: Failure): void {
+    this.#end(call);
+    call.owner.onFailure(call, call.mayBeTaken && promisesNotTaken(failure.code) ? inDoubt(failure) : failure);
+    // Queues drop an ended call only when it reaches their head.
+    call.body = NO_BYTES;
   }
 
-  #end(handoff: Handoff): void {
-    clearTimeout(handoff.timer);
-    handoff.reply = undefined;
-    this.#handoffs.delete(handoff.id);
-    this.bounds.leave(handoff);
+  #end(call: WireCall): void {
+    clearTimeout(call.timer);
+    call.reply = undefined;
+    this.#calls.delete(call.id);
+    this.bounds.leave(call);
     this.#admit();
   }
 }
@@ -298,11 +311,11 @@ export function inDoubt(failure: Failure): Failure {
   return { ...failure, code: "unknown_outcome", message, divert: undefined };
 }
 
-/** Why the sidecar that sent this greeting will not serve a handoff, if it will not. */
-function refusalOf(hello: Hello, handoff: Handoff): Failure | undefined {
-  const { type } = handoff.header;
+/** Why the sidecar that sent this greeting will not serve a call, if it will not. */
+function refusalOf(hello: Hello, call: WireCall): Failure | undefined {
+  const { type } = call.header;
   if (type === "stats") return undefined;
-  if (hello.disabled) return handoff.hasCallersKey || handoff.mayBeTaken ? undefined : SWITCHED_OFF;
+  if (hello.disabled && !call.hasCallersKey && !call.mayBeTaken) return SWITCHED_OFF;
   if (hello.decodeInline && type === "decode") return SHARED_CPU;
   if (hello.features?.includes(type)) return undefined;
   return { code: "misconfigured", message: `the sidecar, version ${hello.release}, has no ${type} call; upgrade it` };

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { Fifo } from "../fifo";
 import { FrameWriter, type Header, MAX_CHUNK_BYTES, NO_BYTES } from "./frames";
-import type { Handoff } from "./handoff";
+import type { WireCall } from "./wire-call";
 
 /** One write holds about this much, which bounds how long a small call waits behind large ones. */
 const WRITE_BYTES = 2 * MAX_CHUNK_BYTES;
@@ -14,22 +14,24 @@ const ALWAYS_WHOLE_BYTES = 8 << 10;
 /** What an Outbox needs from its link. */
 export interface OutboxListener {
   nextId(): number;
-  /** The handoff's options do not fit in a frame. */
-  onOversized(handoff: Handoff): void;
+  /** The call's options do not fit in a frame. */
+  onOversized(call: WireCall): void;
 }
 
 /** Writes a connection's frames: all those of one turn of the event loop together, one write at a time. */
 export class Outbox {
+  /** The sidecar knows the key `last`. An older one would refuse a call that has it. */
+  marksLast = false;
   readonly #socket: Socket;
   readonly #listener: OutboxListener;
   readonly #frames = new FrameWriter();
   readonly #urgent = new Fifo<Header>();
-  readonly #calls = new Fifo<Handoff>();
-  readonly #bodies = new Fifo<Handoff>();
-  /** The handoffs whose last bytes are in the current write. */
-  #delivering: Handoff[] = [];
+  readonly #calls = new Fifo<WireCall>();
+  readonly #bodies = new Fifo<WireCall>();
+  /** The calls whose last bytes are in the current write. */
+  #delivering: WireCall[] = [];
   /** The lengths of the bodies that were sent unasked and have had no answer, and their sum. */
-  readonly #unasked = new Map<Handoff, number>();
+  readonly #unasked = new Map<WireCall, number>();
   #unaskedBytes = 0;
   #flushDue = false;
   #busy = false;
@@ -46,33 +48,33 @@ export class Outbox {
   }
 
   /** Sends a call's frame, with its body if that fits. */
-  sendCall(handoff: Handoff): void {
-    this.#calls.push(handoff);
+  sendCall(call: WireCall): void {
+    this.#calls.push(call);
     this.#schedule();
   }
 
   /** Sends a body in chunks, in turn with other bodies. */
-  sendBody(handoff: Handoff): void {
-    handoff.offset = 0;
-    this.#bodies.push(handoff);
+  sendBody(call: WireCall): void {
+    call.offset = 0;
+    this.#bodies.push(call);
     this.#schedule();
   }
 
-  /** Sends a flush after the hurried calls that wait here. */
+  /** Sends a flush, after the calls here that want one. */
   sendFlush(): void {
     this.#flushDue = true;
     this.#schedule();
   }
 
-  /** Notes that a handoff no longer waits in the sidecar for its turn. */
-  answered(handoff: Handoff): void {
-    this.#unaskedBytes -= this.#unasked.get(handoff) ?? 0;
-    this.#unasked.delete(handoff);
+  /** Notes that a call no longer waits in the sidecar for its turn. */
+  answered(call: WireCall): void {
+    this.#unaskedBytes -= this.#unasked.get(call) ?? 0;
+    this.#unasked.delete(call);
   }
 
-  /** Whether the socket has yet to read the end of this handoff's body from its caller's memory. */
-  borrows(handoff: Handoff): boolean {
-    return this.#socket.writableLength > 0 && this.#delivering.includes(handoff);
+  /** Whether the socket has yet to read the end of this call's body from its caller's memory. */
+  borrows(call: WireCall): boolean {
+    return this.#socket.writableLength > 0 && this.#delivering.includes(call);
   }
 
   #schedule(): void {
@@ -102,11 +104,11 @@ export class Outbox {
     for (const part of parts) socket.write(part);
     socket.write(last, this.#written);
     socket.uncork();
-    // A write that fails at once has sent no byte, so its handoffs can still fall back.
+    // A write that fails at once has sent no byte, so its calls can still fall back.
     if (socket.errored) return;
-    for (const handoff of this.#delivering) {
-      handoff.delivered = true;
-      handoff.deliveredAt ||= now;
+    for (const call of this.#delivering) {
+      call.delivered = true;
+      call.deliveredAt ||= now;
     }
   };
 
@@ -115,40 +117,43 @@ export class Outbox {
     for (let header = this.#urgent.shift(); header; header = this.#urgent.shift()) frames.add(header);
     do {
       this.#addChunk();
-      while (this.#calls.first && frames.bytes < WRITE_BYTES) this.#addCall(this.#calls.shift() as Handoff, now);
+      while (this.#calls.first && frames.bytes < WRITE_BYTES) this.#addCall(this.#calls.shift() as WireCall, now);
     } while (this.#bodies.first && frames.bytes < WRITE_BYTES);
-    if (this.#flushDue && !this.#calls.first?.hurried) {
+    if (this.#flushDue && !this.#calls.first?.wantsFlush) {
       this.#flushDue = false;
       frames.add({ type: "flush", id: this.#listener.nextId() });
     }
   }
 
-  #addCall(handoff: Handoff, now: number): void {
-    if (handoff.stage !== "admitted") return;
-    const { header, body } = handoff;
-    header.timeoutMs = Math.max(1, Math.floor(handoff.deadline - now));
-    if (handoff.takenEarlier && handoff.deliveredAt) header.resentAfterMs = Math.ceil(now - handoff.deliveredAt) || 1;
+  #addCall(call: WireCall, now: number): void {
+    if (call.stage !== "admitted") return;
+    const { header, body } = call;
+    header.timeoutMs = Math.max(1, Math.floor(call.deadline - now));
+    if (call.takenEarlier && call.deliveredAt) header.resentAfterMs = Math.ceil(now - call.deliveredAt) || 1;
+    if (call.isLastPiece) header.last = this.marksLast || undefined;
     const whole = body.length <= (this.#unaskedBytes < UNASKED_BYTES ? MAX_CHUNK_BYTES : ALWAYS_WHOLE_BYTES);
-    if (!this.#frames.add(header, whole ? body : NO_BYTES)) {
-      this.#listener.onOversized(handoff);
+    const fits = this.#frames.add(header, whole ? body : NO_BYTES);
+    if (!fits) {
+      this.#listener.onOversized(call);
       return;
     }
-    handoff.stage = "sent";
-    if (whole) this.#delivering.push(handoff);
+    call.stage = "sent";
+    if (whole) this.#delivering.push(call);
     if (whole && body.length > ALWAYS_WHOLE_BYTES) {
-      this.#unasked.set(handoff, body.length);
+      this.#unasked.set(call, body.length);
       this.#unaskedBytes += body.length;
     }
-    if (handoff.hurried) this.#flushDue = true;
+    if (call.wantsFlush) this.#flushDue = true;
   }
 
   #addChunk(): void {
-    const handoff = this.#bodies.shift();
-    if (handoff?.stage !== "sent") return;
-    const chunk = handoff.body.subarray(handoff.offset, handoff.offset + MAX_CHUNK_BYTES);
-    this.#frames.add({ type: "chunk", id: handoff.id }, chunk);
-    handoff.offset += chunk.length;
-    if (handoff.offset < handoff.body.length) this.#bodies.push(handoff);
-    else this.#delivering.push(handoff);
+    const call = this.#bodies.shift();
+    // A second `ready` in mid-body puts a call here twice.
+    if (call?.stage !== "sent" || call.offset === call.body.length) return;
+    const chunk = call.body.subarray(call.offset, call.offset + MAX_CHUNK_BYTES);
+    this.#frames.add({ type: "chunk", id: call.id }, chunk);
+    call.offset += chunk.length;
+    if (call.offset < call.body.length) this.#bodies.push(call);
+    else this.#delivering.push(call);
   }
 }

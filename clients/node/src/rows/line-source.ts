@@ -2,23 +2,26 @@ import type { Rejection, Rows } from "../types";
 import { PIECE_BYTES, type Piece, type Source } from "./source";
 
 const NEWLINE = 0x0a;
-const SPACE = 0x20;
+const BYTE_ORDER_MARK = Buffer.from("\ufeff");
+const FILLER = new Set(Buffer.from(" \t\r,"));
 
 function view(bytes: ArrayBufferView): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-/** Counts the lines that are not blank. */
-export function countLines(bytes: Uint8Array): number {
-  const lines = view(bytes);
-  let count = 0;
-  for (let at = 0; at < lines.length; at++) {
-    if (lines[at] <= SPACE) continue;
-    count++;
-    at = lines.indexOf(NEWLINE, at);
-    if (at < 0) break;
+/** Counts as the sidecar does: a line with nothing but space, commas or a byte order mark is no row. */
+function countRows(lines: Buffer): number {
+  let rows = 0;
+  let at = 0;
+  while (at < lines.length) {
+    const newline = lines.indexOf(NEWLINE, at);
+    const end = newline < 0 ? lines.length : newline;
+    if (BYTE_ORDER_MARK.every((byte, i) => lines[at + i] === byte)) at += BYTE_ORDER_MARK.length;
+    while (at < end && FILLER.has(lines[at])) at++;
+    if (at < end) rows++;
+    at = end + 1;
   }
-  return count;
+  return rows;
 }
 
 /** A Buffer of JSON lines. Its pieces are views, and only the bytes near each cut are looked at. */
@@ -27,6 +30,8 @@ export class LineSource implements Source {
   readonly replayable = true;
   readonly #given: Uint8Array;
   readonly #uncut: boolean;
+  /** The pieces that another follows. */
+  readonly #earlier: Buffer[] = [];
   #rest: Buffer;
 
   constructor(lines: Uint8Array, uncut: boolean) {
@@ -42,7 +47,15 @@ export class LineSource implements Source {
       end = rest.lastIndexOf(NEWLINE, PIECE_BYTES - 1) + 1 || rest.indexOf(NEWLINE, PIECE_BYTES) + 1 || end;
     }
     this.#rest = rest.subarray(end);
-    return { body: rest.subarray(0, end), last: end === rest.length };
+    const piece = { body: rest.subarray(0, end), last: end === rest.length };
+    if (!piece.last) this.#earlier.push(piece.body);
+    return piece;
+  }
+
+  firstRows(): number[] {
+    const firstRows = [0];
+    for (const [number, piece] of this.#earlier.entries()) firstRows.push(firstRows[number] + countRows(piece));
+    return firstRows;
   }
 
   recycle(): void {
@@ -58,7 +71,7 @@ export class LineSource implements Source {
   }
 
   count(): number {
-    return countLines(this.#given);
+    return countRows(view(this.#given));
   }
 
   close(): void {

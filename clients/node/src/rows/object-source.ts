@@ -30,6 +30,7 @@ export class ObjectSource implements Source {
   readonly #snapshot: object[] | undefined;
   readonly #lines = new JsonLines();
   readonly #spare: Buffer[] = [];
+  readonly #firstRows = [0];
   #iterator: Iterator<object> | AsyncIterator<object> | undefined;
   /** The rows pulled from an iterable while a replay is still possible. */
   #pulled: object[] | undefined;
@@ -66,6 +67,10 @@ export class ObjectSource implements Source {
       if (piece) return piece;
     }
     return undefined;
+  }
+
+  firstRows(): number[] {
+    return this.#firstRows;
   }
 
   recycle({ buffer }: Uint8Array): void {
@@ -115,12 +120,15 @@ export class ObjectSource implements Source {
     if (next.done) return { body: lines.all(), last: true };
     const start = lines.length;
     this.#pulled?.push(shallowCopy(next.value));
-    this.#write(next.value, this.#count++);
+    const index = this.#count;
+    this.#count++;
+    this.#write(next.value, index);
     this.#sliceLeft -= lines.length - start || SKIP_BYTES;
     if (lines.length <= PIECE_BYTES || lines.length === start) return undefined;
     const { uncut, limits } = this.#options;
     if (!uncut && start > 0) {
       this.#sliceLeft = 0;
+      this.#firstRows.push(index - this.skipped.length);
       return { body: lines.cut(start, this.#spare.pop() ?? Buffer.allocUnsafeSlow(BUFFER_BYTES)), last: false };
     }
     if (!uncut || lines.length <= limits.maxPayloadBytes) return undefined;

@@ -8,7 +8,7 @@ import type { Rejection, Rows } from "../types";
  */
 export const PIECE_BYTES = MAX_CHUNK_BYTES;
 
-/** JSON lines for one handoff. */
+/** JSON lines for one piece. */
 export interface Piece {
   body: Uint8Array;
   last: boolean;
@@ -25,6 +25,8 @@ export interface Source {
   readonly replayable: boolean;
   /** Does one slice of work, and returns a piece if that completed one. */
   read(): Piece | undefined | Promise<Piece | undefined>;
+  /** For each piece so far, the number of rows in the pieces before it. It may read them all again. */
+  firstRows(): number[];
   /** Takes back the memory of a piece that has its receipt. */
   recycle(body: Uint8Array): void;
   /** Notes that the sidecar has taken a piece, so that pulled rows need no longer be kept. */

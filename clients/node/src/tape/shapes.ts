@@ -73,7 +73,8 @@ export class Shapes {
     let uses = 0;
     const shape: Shape = {
       construct: () => {
-        if (++uses === USES_BEFORE_COMPILING) shape.construct = this.#compile(keys) ?? this.#copier(keys);
+        uses++;
+        if (uses === USES_BEFORE_COMPILING) shape.construct = this.#compile(keys) ?? this.#copier(keys);
         return this.#assign(keys);
       },
     };

@@ -6,17 +6,20 @@ import { freshPath } from "./stack.mjs";
 
 const FEATURES = ["decode", "rows", "insert", "insertRows", "flush", "stats", "ping"];
 
+/** Returns a function that writes a frame to a socket. */
+export const sender = (socket) => (header, body) => {
+  const writer = new FrameWriter();
+  writer.add(header, body);
+  socket.write(Buffer.concat(writer.take()));
+};
+
 /** Listens, greets, answers pings and stats, and passes any other header to `onCall(header, send, socket)`. */
 export async function mockSidecar(t, onCall, greeting = {}) {
   const mock = { socket: freshPath(), connections: 0, headers: [] };
   const server = createServer((socket) => {
     mock.connections++;
     t.after(() => socket.destroy());
-    const send = (header, body) => {
-      const writer = new FrameWriter();
-      writer.add(header, body);
-      socket.write(Buffer.concat(writer.take()));
-    };
+    const send = sender(socket);
     const onHeader = (header) => {
       const { type, id } = header;
       if (type === "hello")

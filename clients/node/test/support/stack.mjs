@@ -61,6 +61,16 @@ export function client(t, options) {
   return outrigger;
 }
 
+/** Returns what `make` returns while OUTRIGGER_DISABLED has this value. */
+export function withKillSwitch(value, make) {
+  process.env.OUTRIGGER_DISABLED = value;
+  try {
+    return make();
+  } finally {
+    delete process.env.OUTRIGGER_DISABLED;
+  }
+}
+
 /** Returns a generated payload. */
 export function payload(signal, { items = 50, kind = "typical", format = "pb" } = {}) {
   const args = ["-dir", freshPath(".otlp"), "-kind", kind, "-seeds", "1", "-items", `${items}`, "-signals", signal];

@@ -2,21 +2,21 @@ import type { ErrorCode, ErrorDetails } from "../errors";
 import type { FallbackReason } from "../types";
 import type { Header } from "./frames";
 
-/** Why a handoff failed. It is no Error, as a stack trace is wasted on a call that then falls back. */
+/** Why a call failed. It is no Error, as a stack trace is wasted on a call that then falls back. */
 export interface Failure extends ErrorDetails {
   code: ErrorCode;
   message: string;
-  /** Set when the sidecar is off or out of reach, and surely has not taken the handoff. */
+  /** Set when the sidecar is off or out of reach, and surely has not taken the call. */
   divert?: FallbackReason;
 }
 
-/** The call that a handoff belongs to. It gets exactly one `onResult` or `onFailure` for each. */
+/** The call of the public API that a WireCall belongs to. It gets exactly one `onResult` or `onFailure` for each. */
 export interface Owner {
-  /** Whether to fail a handoff that no sidecar has taken, rather than wait for a connection. */
+  /** Whether to fail a call that no sidecar has taken, rather than wait for a connection. */
   givesUp(outage: Failure): boolean;
-  onAccepted(handoff: Handoff): void;
-  onResult(handoff: Handoff, header: Header, body: Uint8Array): void;
-  onFailure(handoff: Handoff, failure: Failure): void;
+  onAccepted(call: WireCall): void;
+  onResult(call: WireCall, header: Header, body: Uint8Array): void;
+  onFailure(call: WireCall, failure: Failure): void;
 }
 
 /** Whether a code promises that nothing was or will be written. */
@@ -24,8 +24,11 @@ export function promisesNotTaken(code: ErrorCode): boolean {
   return code === "busy" || code === "unavailable" || code === "timeout" || code === "closed" || code === "disabled";
 }
 
-/** One request to the sidecar, from its queue in the client to its reply, over as many connections as that takes. */
-export class Handoff {
+/**
+ * A call as the protocol has it, under one id: a whole call of the public API, or one piece of long rows.
+ * It lives from its queue in the client to its reply, over as many connections as that takes.
+ */
+export class WireCall {
   /** `queued` for the client's bounds, `admitted` until its frame is written, `sent` on this connection, `ended`. */
   stage: "queued" | "admitted" | "sent" | "ended" = "queued";
   id = 0;
@@ -36,8 +39,12 @@ export class Handoff {
   takenEarlier = false;
   /** Even a sidecar that is switched off may know its key, and so must be asked. */
   hasCallersKey = false;
+  /** It is the last piece of `insertRows`. */
+  isLastPiece = false;
+  /** Set when an earlier piece has failed. It is then never sent again, and ends with this if it has no verdict. */
+  abandoned: Failure | undefined;
   /** A flush follows it, whenever it is sent. */
-  hurried = false;
+  wantsFlush = false;
   /** When its body first went out, if it did. */
   deliveredAt = 0;
   /** How much of its body has been put in chunks. */
@@ -50,11 +57,16 @@ export class Handoff {
     readonly owner: Owner,
     readonly header: Header,
     public body: Uint8Array,
-    /** The handoffs that stall together: one tenant's table, or all decodes. */
-    readonly lane: string,
+    /** The calls that stall together: one tenant's table, or all decodes. */
+    readonly queueName: string,
     /** On the clock of `performance.now()`. */
     readonly deadline: number,
   ) {}
+
+  /** Its place among the pieces of its key. */
+  get number(): number {
+    return this.header.piece ?? 0;
+  }
 
   /** Whether it writes rows. Other requests can be repeated or dropped at will. */
   get writes(): boolean {
