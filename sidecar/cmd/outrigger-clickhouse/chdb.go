@@ -14,7 +14,8 @@ import (
 // and returns the reason why it ended.
 func runClickHouse(libraryPath string, args ...string) (err error) {
 	if libraryPath == "" {
-		if libraryPath, err = installedLibrary(); err != nil {
+		libraryPath, err = installedLibrary()
+		if err != nil {
 			return err
 		}
 	}

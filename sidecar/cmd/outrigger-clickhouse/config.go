@@ -33,7 +33,8 @@ func writeConfig(o options) (string, error) {
 	} {
 		extra := []byte("<clickhouse/>")
 		if file.extraPath != "" {
-			if extra, err = os.ReadFile(file.extraPath); err != nil {
+			extra, err = os.ReadFile(file.extraPath)
+			if err != nil {
 				return "", err
 			}
 		}

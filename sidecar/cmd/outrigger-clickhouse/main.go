@@ -31,6 +31,7 @@ type options struct {
 	dir           string
 	tcpPort       int
 	httpPort      int
+	innerTCPPort  int
 	configFile    string
 	usersFile     string
 	library       string
@@ -46,6 +47,7 @@ func main() {
 	flag.StringVar(&o.dir, "dir", "", "data directory (required); tables survive a restart on the same one")
 	flag.IntVar(&o.tcpPort, "tcp-port", 0, "port of the native protocol (default: a free one)")
 	flag.IntVar(&o.httpPort, "http-port", 0, "port of the HTTP interface (default: a free one)")
+	flag.IntVar(&o.innerTCPPort, "inner-tcp-port", 0, "native port behind the relay, by which the server knows itself in a cluster (default: a free one)")
 	flag.StringVar(&o.configFile, "config", "", "XML file to merge into the server's configuration")
 	flag.StringVar(&o.usersFile, "users", "", "XML file to merge into the server's users")
 	flag.StringVar(&o.library, "library", "", "path of libchdb (default: the one that `make build` installed)")
@@ -65,11 +67,11 @@ func run(o options) (err error) {
 	if o.dir == "" || flag.NArg() > 0 {
 		return errors.New("usage: outrigger-clickhouse --dir DIR [flags]; --help lists the flags")
 	}
-	tcpPort, err := openPort(&o.tcpPort, o.direct)
+	tcpPort, err := openPort(&o.tcpPort, o.innerTCPPort, o.direct)
 	if err != nil {
 		return err
 	}
-	httpPort, err := openPort(&o.httpPort, o.direct)
+	httpPort, err := openPort(&o.httpPort, 0, o.direct)
 	if err != nil {
 		return err
 	}
@@ -100,19 +102,23 @@ func run(o options) (err error) {
 			"SELECT sleepEachRow(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null")
 }
 
-// openPort settles a port for clients, and returns the one that the server must listen on.
-func openPort(public *int, direct bool) (own int, err error) {
-	if *public, err = proc.ClaimPort(*public); err != nil || direct {
+// openPort settles a port for clients, and returns the one that the server must listen on. A port of 0
+// stands for a free one.
+func openPort(public *int, inner int, direct bool) (own int, err error) {
+	*public, err = proc.ClaimPort(*public)
+	if err != nil || direct {
 		return *public, err
 	}
+	own, err = proc.ClaimPort(inner)
+	if err != nil {
+		return 0, err
+	}
 	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", *public))
-	if err == nil {
-		own, err = proc.ClaimPort(0)
+	if err != nil {
+		return 0, err
 	}
-	if err == nil {
-		go shield(listener, own)
-	}
-	return own, err
+	go shield(listener, own)
+	return own, nil
 }
 
 // announce waits for the server to answer and prints its URLs.

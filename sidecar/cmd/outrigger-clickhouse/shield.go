@@ -7,7 +7,8 @@ import (
 )
 
 // shield forwards the connections of a listener to a port, and ends each in good order however the
-// client has gone. The library aborts on the reset that a killed client leaves behind.
+// client has gone. The library aborts on the reset that a client leaves behind when it is killed, or
+// hangs up before a reply.
 func shield(listener net.Listener, port int) {
 	for {
 		client, err := listener.Accept()

@@ -1,6 +1,8 @@
 package clickhouse
 
 import (
+	"context"
+	"errors"
 	"sync"
 	"time"
 )
@@ -13,6 +15,8 @@ type answers struct {
 	mu    sync.Mutex
 	since time.Time
 	known map[string]answer
+	// pending has the questions that are being asked.
+	pending map[string]*pendingAnswer
 }
 
 type answer struct {
@@ -20,35 +24,99 @@ type answer struct {
 	err  error
 }
 
-// recall returns the remembered answer to a question, or else asks.
-func (a *answers) recall(question string, ask func() ([][]string, error)) ([][]string, error) {
-	if known, ok := a.lookup(question); ok {
-		return known.rows, known.err
+// unpack gives each caller an Error of its own to change.
+func (a answer) unpack() ([][]string, error) {
+	if shared, ok := errors.AsType[*Error](a.err); ok {
+		own := *shared
+		return nil, &own
 	}
-	rows, err := ask()
-	if err == nil {
-		a.remember(question, answer{rows: rows})
-	}
-	return rows, err
+	return a.rows, a.err
 }
 
-func (a *answers) lookup(question string) (answer, bool) {
+type pendingAnswer struct {
+	done chan struct{}
+	// answer is nil if the caller who asked gave up.
+	answer *answer
+}
+
+// A question is asked once for all who want its answer at the same time.
+type question struct {
+	key string
+	ask func() ([][]string, error)
+	// keepRefusal remembers the server's refusal like any other answer.
+	keepRefusal bool
+}
+
+// recall returns the remembered answer, or waits for the caller who is asking, or else asks. If ctx
+// ends that wait, the error is ctx's own.
+func (a *answers) recall(ctx context.Context, q question) ([][]string, error) {
+	for {
+		pending, mustAsk := a.join(q.key)
+		if mustAsk {
+			return a.ask(ctx, q, pending).unpack()
+		}
+		select {
+		case <-pending.done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if pending.answer != nil {
+			return pending.answer.unpack()
+		}
+	}
+}
+
+func (a *answers) join(key string) (pending *pendingAnswer, mustAsk bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if other := a.pending[key]; other != nil {
+		return other, false
+	}
+	if a.pending == nil {
+		a.pending = map[string]*pendingAnswer{}
+	}
+	a.pending[key] = &pendingAnswer{done: make(chan struct{})}
+	return a.pending[key], true
+}
+
+func (a *answers) ask(ctx context.Context, q question, pending *pendingAnswer) answer {
+	defer func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.pending, q.key)
+		close(pending.done)
+	}()
+	got, known := a.lookup(q.key)
+	if !known {
+		got.rows, got.err = q.ask()
+		if got.err == nil || q.keepRefusal && IsRefusal(got.err) {
+			a.remember(q.key, got)
+		}
+	}
+	if got.err == nil || ctx.Err() == nil {
+		pending.answer = &got
+	}
+	return got
+}
+
+func (a *answers) lookup(key string) (answer, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if time.Since(a.since) > answerLifetime {
 		a.known = nil
 	}
-	known, ok := a.known[question]
+	known, ok := a.known[key]
 	return known, ok
 }
 
-func (a *answers) remember(question string, known answer) {
+func (a *answers) remember(key string, known answer) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.known == nil {
-		a.known, a.since = map[string]answer{}, time.Now()
+		a.known = map[string]answer{}
+		a.since = time.Now()
 	}
-	a.known[question] = known
+	a.known[key] = known
 }
 
 func (a *answers) forget() {

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ClickHouse/ch-go/proto"
+
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/testkit/chtest"
 	"outrigger/sidecar/internal/testkit/faultproxy"
@@ -91,12 +93,7 @@ func TestAnIdleConnectionIsReaped(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
 		proxy := faultproxy.Start(t, w.address)
 		client := open(t, proxy.URL(w.url))
-		switch transport := client.transport.(type) {
-		case *nativeTransport:
-			transport.pool.idleTimeout = time.Millisecond
-		case *httpTransport:
-			transport.connections.IdleConnTimeout = time.Millisecond
-		}
+		client.pool.idle.timeout = time.Millisecond
 		_, err := client.Version(t.Context())
 		equal(t, "error", err, nil)
 		eventually(t, "the connection is closed", func() bool { return proxy.Connections() == 0 })
@@ -186,7 +183,7 @@ func TestThePasswordFileCanBeRotated(t *testing.T) {
 		equal(t, "error", err, nil)
 		equal(t, "error", os.WriteFile(file, []byte("secret"), 0o600), nil)
 		_, err = openWith(t, options).Version(t.Context())
-		wantError(t, err, Error{Class: Setup, Code: 516, Message: "writer"})
+		wantError(t, err, Error{Class: Setup, Code: int(proto.ErrAuthenticationFailed), Message: "writer"})
 	}
 }
 

@@ -36,7 +36,9 @@ func (c *Client) Counters(ctx context.Context, address, cluster string) (Counter
 		if isCut(ctx, err) {
 			return Counters{}, err
 		}
-		uptimes, events, result.Complete = append(uptimes, others...), everywhere+events+")", err == nil
+		uptimes = append(uptimes, others...)
+		events = everywhere + events + ")"
+		result.Complete = err == nil
 	}
 	for i, row := range uptimes {
 		seconds, _ := strconv.Atoi(row[0])
@@ -49,7 +51,8 @@ func (c *Client) Counters(ctx context.Context, address, cluster string) (Counter
 			" WHERE event IN ('InsertedCompactParts', 'InsertedWideParts') SETTINGS skip_unavailable_shards = 0"))
 		if isCut(ctx, err) {
 			return Counters{}, err
-		} else if err == nil {
+		}
+		if err == nil {
 			result.PartsWritten, _ = strconv.ParseInt(parts, 10, 64)
 		}
 	}
@@ -59,18 +62,24 @@ func (c *Client) Counters(ctx context.Context, address, cluster string) (Counter
 // isCut tells a failure on the way to the server, which is worth another try, from a denial or from a
 // replica that is down or stalled.
 func isCut(ctx context.Context, err error) bool {
-	failure, ok := errors.AsType[*Error](err)
-	return ok && failure.Code == 0 && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded))
+	failure := asError(err)
+	return failure != nil && failure.Code == 0 && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded))
 }
 
 // queryIfAllowed remembers a denial for a while, as each one is an error in the server's log.
 func (c *Client) queryIfAllowed(ctx context.Context, address, sql string) ([][]string, error) {
-	if denial, ok := c.answers.lookup(address + sql); ok {
-		return nil, denial.err
+	endTurn, err := c.pool.awaitTurn(ctx, address)
+	if err != nil {
+		return nil, err
 	}
-	rows, err := c.queryAt(ctx, address, &request{sql: sql, noDatabase: true})
+	defer endTurn()
+	// Only now, as the denial may have come during the wait.
+	if denial, ok := c.answers.lookup(address + sql); ok {
+		return denial.unpack()
+	}
+	got, err := c.attempt(ctx, address, &request{sql: sql, noDatabase: true})
 	if IsDenied(err) {
 		c.answers.remember(address+sql, answer{err: err})
 	}
-	return rows, err
+	return got.rows, err
 }

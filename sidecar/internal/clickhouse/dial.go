@@ -19,9 +19,9 @@ const (
 
 // A dialer opens connections. It reads its files anew for each, so that secrets can be rotated.
 type dialer struct {
-	endpoint
-	options Options
-	// released means that the client is closed. The pool's lock guards it.
+	endpoint endpoint
+	options  Options
+	// released means that the client is closed. The lock of the idle connections guards it.
 	released bool
 }
 
@@ -42,7 +42,7 @@ func newDialer(options Options) (*dialer, error) {
 
 func (d *dialer) currentPassword() (string, error) {
 	if d.options.PasswordFile == "" {
-		return d.password, nil
+		return d.endpoint.password, nil
 	}
 	content, err := os.ReadFile(d.options.PasswordFile)
 	if err != nil {
@@ -63,7 +63,7 @@ func (d *dialer) dial(ctx context.Context, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if socket = (&lingeringConn{Conn: socket}); !d.secure {
+	if !d.endpoint.secure {
 		return socket, nil
 	}
 	secure := tls.Client(socket, tlsConfig)
@@ -76,7 +76,7 @@ func (d *dialer) dial(ctx context.Context, address string) (net.Conn, error) {
 
 func (d *dialer) tlsConfig(address string) (*tls.Config, error) {
 	host, _, _ := net.SplitHostPort(address)
-	result := &tls.Config{ServerName: host, InsecureSkipVerify: d.skipVerify}
+	result := &tls.Config{ServerName: host, InsecureSkipVerify: d.endpoint.skipVerify}
 	if d.options.CAFile != "" {
 		authorities, err := os.ReadFile(d.options.CAFile)
 		if err != nil {

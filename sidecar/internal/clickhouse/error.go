@@ -1,14 +1,12 @@
 package clickhouse
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"os"
-	"strings"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // A Class says what to do about an Error.
@@ -54,79 +52,57 @@ type Error struct {
 	cause error
 }
 
-func (e *Error) blameShard() {
-	// A shard numbers its own share of the rows.
-	e.ShardFault, e.MaybeWritten, e.Row, e.Message = true, true, 0, "a shard failed: "+e.Message
-}
-
 func (e *Error) Error() string { return e.Message }
 
 // Unwrap returns the network's or the context's error, if there is one.
 func (e *Error) Unwrap() error { return e.cause }
 
+func (e *Error) is(code proto.Error) bool { return e != nil && e.Code == int(code) }
+
+// asError returns the Error within err, or nil.
+func asError(err error) *Error {
+	e, _ := errors.AsType[*Error](err)
+	return e
+}
+
 // IsMissingTable reports whether err says that the table, or its database, does not exist.
-func IsMissingTable(err error) bool { return hasCode(err, codeUnknownTable) || IsMissingDatabase(err) }
+func IsMissingTable(err error) bool {
+	return isSetupFault(err, proto.ErrUnknownTable) || IsMissingDatabase(err)
+}
 
 // IsMissingDatabase reports whether err says that the database does not exist.
-func IsMissingDatabase(err error) bool { return hasCode(err, codeUnknownDatabase) }
+func IsMissingDatabase(err error) bool { return isSetupFault(err, proto.ErrUnknownDatabase) }
 
 // IsDenied reports whether err says that the user lacks a grant.
-func IsDenied(err error) bool { return hasCode(err, codeAccessDenied) }
+func IsDenied(err error) bool { return isSetupFault(err, proto.ErrAccessDenied) }
 
 // IsBadLogin reports whether err says that the server does not accept the user or the password.
 func IsBadLogin(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && loginCodes[e.Code]
+	e := asError(err)
+	return e != nil && loginCodes[proto.Error(e.Code)]
 }
 
 // IsTooManyParts reports whether err says that the table's merges are behind.
 func IsTooManyParts(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && e.Code == codeTooManyParts && e.Cause == Transient
+	e := asError(err)
+	return e.is(proto.ErrTooManyParts) && e.Cause == Transient
 }
 
-func hasCode(err error, code int) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && e.Code == code && e.Class == Setup && !e.ShardFault
+// isSetupFault leaves out the faults of views and shards.
+func isSetupFault(err error, code proto.Error) bool {
+	e := asError(err)
+	return e.is(code) && e.Class == Setup && !e.ShardFault
 }
 
 // IsRefusal reports whether a server has answered, and would say the same again.
 func IsRefusal(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && e.Code != 0 && e.Class != Transient
+	e := asError(err)
+	return e != nil && e.Code != 0 && e.Class != Transient
 }
 
 // SetupError returns an Error of the class Setup.
 func SetupError(format string, args ...any) *Error {
 	return &Error{Class: Setup, Cause: Setup, Message: fmt.Sprintf(format, args...)}
-}
-
-// classify turns a transport's error into an Error. An insert that was not delivered has written nothing.
-func classify(ctx context.Context, err error, address string, r *request, delivered bool) *Error {
-	if refusal, ok := errors.AsType[*exception](err); ok {
-		result := refusal.explain(r)
-		// The attempt that is still running under this id may commit.
-		result.MaybeWritten = result.MaybeWritten && delivered || result.Code == codeSameQueryID
-		result.AfterParsing = result.AfterParsing && delivered
-		return result
-	}
-	result := Error{MaybeWritten: true, Message: err.Error(), cause: err}
-	if known, ok := errors.AsType[*Error](err); ok {
-		result = *known
-	} else if IsTLSRefusal(err) {
-		result.Class, result.Cause, result.Message = Setup, Setup, "TLS failed: "+strings.TrimPrefix(err.Error(), "read: ")
-	} else if errors.Is(ctx.Err(), context.Canceled) {
-		result.Message, result.cause = "the attempt was given up", ctx.Err()
-	} else if ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
-		result.Message, result.cause = "no answer in time", context.DeadlineExceeded
-	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		result.Message = "the connection was closed before an answer came"
-	} else if network, ok := errors.AsType[*net.OpError](err); ok {
-		result.Message = network.Err.Error()
-	}
-	result.MaybeWritten = result.MaybeWritten && delivered
-	result.Message = "ClickHouse at " + address + ": " + result.Message
-	return &result
 }
 
 // IsTLSRefusal reports whether err says that a certificate was refused, or that the port has no TLS.

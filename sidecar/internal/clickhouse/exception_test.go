@@ -3,6 +3,8 @@ package clickhouse
 import (
 	"testing"
 
+	"github.com/ClickHouse/ch-go/proto"
+
 	"outrigger/sidecar/internal/rows"
 )
 
@@ -12,7 +14,7 @@ func TestAShardThatDiesIsNoBadRow(t *testing.T) {
 		"Attempt to read after eof. (ATTEMPT_TO_READ_AFTER_EOF)":                                   Transient,
 		"Attempt to read after eof: (at row 3)":                                                    BadRow,
 	} {
-		got := (&exception{code: 32, text: text}).explain(&request{batch: &rows.Frozen{}})
+		got := (&exception{code: proto.ErrAttemptToReadAfterEOF, text: text}).explain(&request{batch: &rows.Frozen{}})
 		if got.Class != want || got.MaybeWritten != (want == Transient) {
 			t.Errorf("%s: %+v", text, *got)
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ClickHouse/ch-go/proto"
+
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/rows"
 )
@@ -17,8 +19,11 @@ const (
 	slowBytesPerSecond = 1 << 20
 )
 
-// maxIDPause bounds the wait for a query's id, which a server frees only some time after it has answered.
-const maxIDPause = 160 * time.Millisecond
+// These bound the wait for a query's id, which a server frees only some time after it has answered.
+const (
+	firstIDPause = 10 * time.Millisecond
+	maxIDPause   = 160 * time.Millisecond
+)
 
 // A Report is the server's account of an insert. Its figures include the targets of materialized
 // views, and for a Distributed table they cover the local shard alone.
@@ -51,7 +56,8 @@ func (r *Report) count(event string, increment int) {
 	r.Known = true
 }
 
-// Insert makes one attempt at one of the client's addresses. Any error is an *Error.
+// Insert makes one attempt at one of the client's addresses, without waiting for a query's turn: the
+// caller bounds the inserts that run at once. Any error is an *Error.
 func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen) (Report, error) {
 	name := sqltext.ParseTableName(batch.Target.Table)
 	fullName := name.In(c.Database()).String()
@@ -65,16 +71,15 @@ func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen)
 		timeout:  insertTimeout + time.Duration(batch.Body.RawBytes/slowBytesPerSecond)*time.Second,
 		batch:    batch,
 	}
-	answer, failure := c.attempt(ctx, address, insert)
-	for pause := 10 * time.Millisecond; failure != nil && failure.Code == codeSameQueryID && pause <= maxIDPause; pause *= 4 {
+	answer, err := c.attempt(ctx, address, insert)
+	for pause := firstIDPause; pause <= maxIDPause && asError(err).is(proto.ErrQueryWithSameIDIsAlreadyRunning); pause *= 4 {
 		time.Sleep(pause)
-		answer, failure = c.attempt(ctx, address, insert)
+		answer, err = c.attempt(ctx, address, insert)
 	}
-	if failure == nil {
-		return answer.report, nil
+	if failure := asError(err); failure != nil {
+		failure.Message = "table " + batch.Target.Table + ": " + failure.Message
 	}
-	failure.Message = "table " + batch.Target.Table + ": " + failure.Message
-	return Report{}, failure
+	return answer.report, err
 }
 
 func insertStatement(name sqltext.TableName, target rows.Target) string {

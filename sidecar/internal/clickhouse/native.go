@@ -11,7 +11,7 @@ const pingTimeout = 2 * time.Second
 // nativeTransport uses ClickHouse's TCP protocol.
 type nativeTransport struct {
 	dialer *dialer
-	pool   *Pool
+	idle   *idleConnections
 }
 
 func (t *nativeTransport) send(ctx context.Context, address string, r *request) (answer reply, err error) {
@@ -19,7 +19,7 @@ func (t *nativeTransport) send(ctx context.Context, address string, r *request) 
 	if err != nil {
 		return reply{}, err
 	}
-	err = conn.within(ctx, queryTimeout, func() error { return conn.use(t.dialer.database, r) })
+	err = conn.within(ctx, queryTimeout, func() error { return conn.use(t.dialer.endpoint.database, r) })
 	if err == nil {
 		err = conn.within(ctx, 0, func() error { return conn.run(r, &answer) })
 	}
@@ -27,7 +27,7 @@ func (t *nativeTransport) send(ctx context.Context, address string, r *request) 
 		conn.close()
 		return answer, err
 	}
-	t.pool.keep(t.dialer, address, conn)
+	t.idle.keep(t.dialer, address, conn)
 	return answer, nil
 }
 
@@ -37,7 +37,7 @@ func (t *nativeTransport) connect(ctx context.Context, address string) (*nativeC
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if conn, ok := t.pool.take(t.dialer, address).(*nativeConn); ok {
+	if conn, ok := t.idle.take(t.dialer, address).(*nativeConn); ok {
 		if conn.within(ctx, pingTimeout, conn.ping) == nil {
 			return conn, nil
 		}
@@ -52,7 +52,7 @@ func (t *nativeTransport) connect(ctx context.Context, address string) (*nativeC
 		return nil, err
 	}
 	conn := newNativeConn(socket)
-	if err := conn.within(ctx, connectTimeout, func() error { return conn.handshake(t.dialer.user, password) }); err != nil {
+	if err := conn.within(ctx, connectTimeout, func() error { return conn.handshake(t.dialer.endpoint.userName(), password) }); err != nil {
 		conn.close()
 		return nil, err
 	}

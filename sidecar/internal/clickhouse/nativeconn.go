@@ -3,7 +3,6 @@ package clickhouse
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,7 +72,7 @@ func (c *nativeConn) put(encode func(*proto.Buffer)) {
 func (c *nativeConn) handshake(user, password string) error {
 	c.put(func(b *proto.Buffer) {
 		proto.ClientHello{
-			Name: clientName, Major: 1, ProtocolVersion: revision, User: cmp.Or(user, defaultUser), Password: password,
+			Name: clientName, Major: 1, ProtocolVersion: revision, User: user, Password: password,
 		}.Encode(b)
 		b.PutString("") // the quota key, which ends the handshake
 	})
@@ -300,5 +299,5 @@ func (c *nativeConn) readException() error {
 	if err := packet.DecodeAware(c.in, revision); err != nil {
 		return err
 	}
-	return &exception{code: int(packet.Code), text: packet.Message}
+	return &exception{code: packet.Code, text: packet.Message}
 }

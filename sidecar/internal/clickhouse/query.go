@@ -48,14 +48,54 @@ func oneValue(rows [][]string, err error) (string, error) {
 }
 
 // QueryCached is Query for an answer that seldom changes. It remembers the rows, or the server's
-// refusal, for up to a minute.
+// refusal, for up to a minute. Callers who come at the same time share one query.
 func (c *Client) QueryCached(ctx context.Context, q Query) ([][]string, error) {
-	if known, ok := c.answers.lookup(q.SQL); ok {
-		return known.rows, known.err
-	}
-	rows, err := c.Query(ctx, q)
-	if err == nil || IsRefusal(err) {
-		c.answers.remember(q.SQL, answer{rows, err})
+	ask := func() ([][]string, error) { return c.Query(ctx, q) }
+	return c.recall(ctx, c.dialer.endpoint.addresses[c.preferred.Load()], question{key: q.SQL, ask: ask, keepRefusal: true})
+}
+
+// query runs a request at one address after another, until one gives an answer that is its last word.
+func (c *Client) query(ctx context.Context, r *request) (rows [][]string, err error) {
+	count := len(c.dialer.endpoint.addresses)
+	first := int(c.preferred.Load())
+	for i := range count {
+		rows, err = c.queryOrMoveOn(ctx, r, (first+i)%count, i == 0)
+		if err == nil || IsRefusal(err) || ctx.Err() != nil {
+			break
+		}
 	}
 	return rows, err
+}
+
+// queryOrMoveOn runs a request at the address of an index, and prefers the next address if that fails.
+func (c *Client) queryOrMoveOn(ctx context.Context, r *request, index int, wasPreferred bool) ([][]string, error) {
+	addresses := c.dialer.endpoint.addresses
+	moveOn := func() { c.preferred.CompareAndSwap(int64(index), int64((index+1)%len(addresses))) }
+	endTurn, err := c.pool.awaitTurn(ctx, addresses[index])
+	if err != nil {
+		moveOn()
+		return nil, err
+	}
+	defer endTurn()
+	// Of the queries that wait for a stalled server, only the first need to find that out.
+	if wasPreferred && int(c.preferred.Load()) != index {
+		return nil, &Error{Message: "ClickHouse at " + addresses[index] + " has failed another query"}
+	}
+	answer, err := c.attempt(ctx, addresses[index], r)
+	// Also when ctx has ended: a caller with little patience must get past a stalled server too.
+	if err != nil && !IsRefusal(err) {
+		moveOn()
+	}
+	return answer.rows, err
+}
+
+// queryAt runs a request at one address.
+func (c *Client) queryAt(ctx context.Context, address string, r *request) ([][]string, error) {
+	endTurn, err := c.pool.awaitTurn(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
+	answer, err := c.attempt(ctx, address, r)
+	return answer.rows, err
 }

@@ -1,7 +1,6 @@
 package clickhouse
 
 import (
-	"context"
 	"maps"
 	"regexp"
 	"slices"
@@ -28,6 +27,9 @@ const (
 	harmBlock   = "a batch could be cut into several parts, and a retry could store rows twice"
 
 	ignoreViewErrors = "materialized_views_ignore_errors"
+	// delayedStreams is how many files of unfinished parts an insert may hold open. Within it, the server
+	// builds the parts of all partitions before it commits the first, and it checks rows as it builds.
+	delayedStreams = "max_insert_delayed_streams_for_parallel_write"
 
 	// No batch reaches these.
 	unlimitedRows  = "1000000000"
@@ -48,8 +50,7 @@ var pins = []pin{
 	{"timeout_overflow_mode", "throw", harmReceipt},
 	{"read_overflow_mode", "throw", harmReceipt},
 
-	// The server then builds the parts of all partitions before it commits the first.
-	{"max_insert_delayed_streams_for_parallel_write", unlimitedRows, harmPartial},
+	{delayedStreams, unlimitedRows, harmPartial},
 
 	{"insert_deduplicate", "1", harmRetry},
 	{"deduplicate_insert", "enable", harmRetry},
@@ -74,9 +75,11 @@ var pins = []pin{
 }
 
 // withoutEffect are accepted with any value and not sent. Hosts set them for their own inserts: to
-// have the server batch rows, which has been done, or to shape an HTTP reply that they no longer see.
+// have the server batch rows, which has been done, to shape an HTTP reply that they no longer see, or to
+// tune the server's memory.
 var withoutEffect = []string{
 	"async_insert", "wait_end_of_query", "http_wait_end_of_query", "send_progress_in_http_headers", "enable_http_compression",
+	delayedStreams,
 }
 
 // notSettings are read by ClickHouse's HTTP interface as parameters of the request.
@@ -126,7 +129,8 @@ func objection(name, value string) string {
 
 // plainValue undoes the other spellings of a value that ClickHouse accepts.
 func plainValue(value string) string {
-	switch value = strings.ToLower(strings.Trim(value, " '")); value {
+	value = strings.ToLower(strings.Trim(value, " '"))
+	switch value {
 	case "true":
 		return "1"
 	case "false", "0.0":
@@ -139,6 +143,9 @@ func plainValue(value string) string {
 func pinnedSettings(batch *rows.Frozen) []proto.Setting {
 	settings := make([]proto.Setting, 0, len(pins)+1)
 	for _, p := range pins {
+		if p.name == delayedStreams && batch.CommitEachPart {
+			continue
+		}
 		if p.name == ignoreViewErrors && batch.IgnoreViewErrors {
 			p.value = "1"
 		}
@@ -169,20 +176,4 @@ func settingsClause(settings map[string]string) string {
 		return ""
 	}
 	return " SETTINGS " + strings.Join(assignments, ", ")
-}
-
-// supported drops the optional settings that the server lacks. Over HTTP each would be an error, and
-// over TCP a warning in the server's log.
-func (c *Client) supported(ctx context.Context, address string, settings []proto.Setting) ([]proto.Setting, error) {
-	if len(settings) == 0 {
-		return nil, nil
-	}
-	names := sqltext.Each(settings, func(s proto.Setting) string { return sqltext.QuoteText(s.Key) })
-	sql := "SELECT name FROM system.settings WHERE name IN (" + strings.Join(names, ",") + ")"
-	known, err := c.answers.recall(address+sql, func() ([][]string, error) {
-		return c.queryAt(ctx, address, &request{sql: sql, noDatabase: true})
-	})
-	return slices.DeleteFunc(slices.Clone(settings), func(s proto.Setting) bool {
-		return !s.Important && !slices.ContainsFunc(known, func(row []string) bool { return row[0] == s.Key })
-	}), err
 }

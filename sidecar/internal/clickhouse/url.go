@@ -55,7 +55,9 @@ func parseURL(text string) (endpoint, error) {
 	}
 	if at := strings.LastIndex(rest[:optionsStart(rest)], "@"); at >= 0 {
 		user, password, _ := strings.Cut(rest[:at], ":")
-		e.user, e.password, rest = unescape(user), unescape(password), rest[at+1:]
+		e.user = unescape(user)
+		e.password = unescape(password)
+		rest = rest[at+1:]
 	}
 	rest, options, _ := strings.Cut(rest, "?")
 	hosts, path, _ := strings.Cut(rest, "/")
@@ -119,7 +121,8 @@ func (e *endpoint) setOptions(options string) error {
 		case "user", "username":
 			e.user = value
 		case "password":
-			e.password, afterPassword = value, true
+			e.password = value
+			afterPassword = true
 		case "secure", "skip_verify":
 			on, err := strconv.ParseBool(value)
 			if !hasValue {
@@ -149,7 +152,8 @@ var hostName = regexp.MustCompile(`^[\w.-]+$`)
 
 func splitHost(text string) (host, port string, err error) {
 	text = strings.TrimSpace(text)
-	if host, port, err = net.SplitHostPort(text); err != nil {
+	host, port, err = net.SplitHostPort(text)
+	if err != nil {
 		host = text
 		if strings.HasPrefix(text, "[") {
 			host = strings.TrimSuffix(text[1:], "]")

@@ -33,6 +33,9 @@ type Frozen struct {
 	// IgnoreViewErrors is for the last attempt at a batch that a materialized view refuses, which
 	// makes sure that the table itself holds the rows.
 	IgnoreViewErrors bool `msgpack:"-"`
+	// CommitEachPart lets the server commit each partition's part before it builds the next, which saves it
+	// memory. A refused row can then leave others behind, so it is for a table whose schema allows it.
+	CommitEachPart bool `msgpack:"-"`
 }
 
 // A Body is a run of ClickHouse's compressed frames. Inflated, they are the body as HTTP takes it:

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/config"
 )
 
@@ -19,8 +20,10 @@ func Run(ctx context.Context, cfg config.Config, out io.Writer) (ok bool) {
 	running := checkSocket(ctx, r, cfg.Socket)
 	checkStateDir(r, cfg, running != nil)
 	checkLimits(r, cfg, running)
+	pool := clickhouse.NewPool()
+	defer pool.Close()
 	for _, name := range slices.Sorted(maps.Keys(cfg.Tenants)) {
-		checkTenant(ctx, r, name, cfg.Tenants[name], running)
+		checkTenant(ctx, r, pool, name, cfg.Tenants[name], running)
 	}
 	r.summary()
 	return r.failures == 0

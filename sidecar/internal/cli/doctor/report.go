@@ -66,8 +66,10 @@ func (r *report) paragraph(label, text string) {
 	fmt.Fprintf(r.out, "  %-6s%s\n", label, strings.ReplaceAll(wrapped, "\n", "\n"+margin))
 }
 
+func (r *report) findings() int { return r.failures + r.warnings }
+
 func (r *report) summary() {
-	if r.failures+r.warnings == 0 {
+	if r.findings() == 0 {
 		r.section("All is well.")
 		return
 	}

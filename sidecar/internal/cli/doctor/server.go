@@ -10,6 +10,7 @@ import (
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/rows/mapping"
@@ -17,14 +18,15 @@ import (
 
 // A destination is one tenant's ClickHouse.
 type destination struct {
-	*report
-	tenant config.Tenant
-	client *clickhouse.Client
+	report  *report
+	tenant  config.Tenant
+	client  *clickhouse.Client
+	catalog *catalog.Catalog
 	// address is one that answers.
 	address string
 }
 
-func checkTenant(ctx context.Context, r *report, name string, tenant config.Tenant, running *protocol.Stats) {
+func checkTenant(ctx context.Context, r *report, pool *clickhouse.Pool, name string, tenant config.Tenant, running *protocol.Stats) {
 	title := "ClickHouse"
 	if name != "" {
 		title += " of the tenant " + name
@@ -34,13 +36,13 @@ func checkTenant(ctx context.Context, r *report, name string, tenant config.Tena
 		r.warn(advise("for inserts, set --clickhouse or OUTRIGGER_CLICKHOUSE, here as for the sidecar."), "None is set, so only decode and rows are served.")
 		return
 	}
-	client, err := clickhouse.New(tenant.ClickHouse, clickhouse.NewPool())
+	client, err := clickhouse.New(tenant.ClickHouse, pool)
 	if err != nil {
 		r.fail(advise("correct the setting."), "%s", sentence(err))
 		return
 	}
 	defer client.Close()
-	d := &destination{report: r, tenant: tenant, client: client}
+	d := &destination{report: r, tenant: tenant, client: client, catalog: catalog.New(client)}
 	if !d.checkServers(ctx) {
 		return
 	}
@@ -70,8 +72,10 @@ func (d *destination) checkServers(ctx context.Context) bool {
 		limited, cancel := context.WithTimeout(ctx, patience)
 		counters, err := d.client.Counters(limited, address, "")
 		cancel()
-		if failures[address] = err; err == nil {
-			d.address, counted = cmp.Or(d.address, address), counted && counters.PartsWritten >= 0
+		failures[address] = err
+		if err == nil {
+			d.address = cmp.Or(d.address, address)
+			counted = counted && counters.PartsWritten >= 0
 		}
 	}
 	var version string
@@ -81,21 +85,21 @@ func (d *destination) checkServers(ctx context.Context) bool {
 	for _, address := range d.client.Addresses() {
 		switch err := failures[address]; {
 		case err != nil && d.address == "":
-			d.fail(connectionFix(err), "%s", sentence(err))
+			d.report.fail(connectionFix(err), "%s", sentence(err))
 		case err != nil:
-			d.warn(connectionFix(err), "%s Inserts go to another address.", sentence(err))
+			d.report.warn(connectionFix(err), "%s Inserts go to another address.", sentence(err))
 		case address == d.address:
-			d.pass("ClickHouse %s answers at %s, as the user %s.", version, address, d.client.User())
+			d.report.pass("ClickHouse %s answers at %s, as the user %s.", version, address, d.client.User())
 		default:
-			d.pass("%s answers too.", address)
+			d.report.pass("%s answers too.", address)
 		}
 	}
 	if strings.Contains(d.client.Destination(), "skip_verify=true") {
-		d.warn(advise("drop skip_verify from the URL, and name a private CA with --ca-file."), "The server's certificate is not verified.")
+		d.report.warn(advise("drop skip_verify from the URL, and name a private CA with --ca-file."), "The server's certificate is not verified.")
 	}
 	// Over TCP the server itself says whether a retry was a duplicate.
 	if !counted && strings.HasPrefix(d.client.Destination(), "http") {
-		d.warn(advise("use a clickhouse:// URL, or run:", d.grant("SELECT ON system.events")),
+		d.report.warn(advise("use a clickhouse:// URL, or run:", d.grant("SELECT ON system.events")),
 			"The user may not count the server's inserts, so each retry after a lost reply is marked maybeDuplicated.")
 	}
 	return d.address != ""

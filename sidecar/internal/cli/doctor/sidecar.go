@@ -88,9 +88,11 @@ func checkStateDir(r *report, cfg config.Config, running bool) {
 func checkLimits(r *report, cfg config.Config, running *protocol.Stats) {
 	sizing := limits.Choose(cfg.Threads, cfg.MemoryBytes)
 	if running != nil && (running.Threads != sizing.Threads || running.MemoryBudgetBytes != int64(sizing.MemoryBytes)) {
-		sizing.Threads, sizing.MemoryBytes = running.Threads, int(running.MemoryBudgetBytes)
+		sizing.Threads = running.Threads
+		sizing.MemoryBytes = int(running.MemoryBudgetBytes)
 		// The limit that was found is ours, and the sidecar may run under another.
-		sizing.AboveLimit, sizing.Reason = false, "as the running sidecar has them"
+		sizing.AboveLimit = false
+		sizing.Reason = "as the running sidecar has them"
 	}
 	switch {
 	case sizing.Threads == 0:

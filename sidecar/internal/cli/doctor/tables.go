@@ -29,7 +29,7 @@ func (d *destination) checkMappedTables(ctx context.Context) {
 	var missing []string
 	var reason error
 	for _, m := range d.tenant.Mappings {
-		inspection, err := catalog.New(d.client).Inspect(ctx, m.Table)
+		inspection, err := d.catalog.Inspect(ctx, m.Table)
 		// To a user without a grant on it, a table that is missing looks like one that is there.
 		if m.Schema() != nil && (clickhouse.IsMissingTable(err) || clickhouse.IsDenied(err)) {
 			missing = append(missing, m.Table)
@@ -50,15 +50,16 @@ func (d *destination) checkCreation(ctx context.Context, missing []string, reaso
 	names, all := strings.Join(missing, ", "), "*"
 	byHand := []string{schemaRecipe}
 	if database := sqltext.QuoteName(d.client.Database()); d.client.Database() != "" {
-		all, byHand = database+".*", []string{schemaRecipe + " --database " + d.client.Database()}
+		all = database + ".*"
+		byHand = []string{schemaRecipe + " --database " + d.client.Database()}
 		if clickhouse.IsMissingDatabase(reason) {
 			byHand = slices.Insert(byHand, 0, "CREATE DATABASE "+database+";")
 		}
 	}
 	// One who sends a single signal, or rows alone, has no use for the other tables.
-	say := d.fail
+	say := d.report.fail
 	if len(missing) < len(d.tenant.Mappings) {
-		say = d.warn
+		say = d.report.warn
 	}
 	const unlessUnused = "unless these signals are never sent, "
 	switch {
@@ -70,13 +71,13 @@ func (d *destination) checkCreation(ctx context.Context, missing []string, reaso
 		clickhouse.IsMissingDatabase(reason) && d.client.Lacks(ctx, "CREATE DATABASE ON "+all):
 		say(advise(unlessUnused+"create them as a user who may:", byHand...), "These tables are missing, and the user may not create them: %s.", names)
 	default:
-		d.pass("The first insert of its signal creates each of these: %s.", names)
+		d.report.pass("The first insert of its signal creates each of these: %s.", names)
 	}
 }
 
 // checkTable checks a table that takes rows alone if the mapping has no columns.
 func (d *destination) checkTable(ctx context.Context, m mapping.Mapping) {
-	inspection, err := catalog.New(d.client).Inspect(ctx, m.Table)
+	inspection, err := d.catalog.Inspect(ctx, m.Table)
 	d.judgeTable(ctx, m, inspection, err)
 }
 
@@ -85,15 +86,16 @@ func (d *destination) judgeTable(ctx context.Context, m mapping.Mapping, inspect
 		err = d.client.InsertNothing(ctx, d.address, m.Table)
 	}
 	if err != nil {
-		d.fail(d.tableFix(m.Table, err), "%s: %s", m.Table, strings.TrimPrefix(sentence(err), "table "+m.Table+": "))
+		d.report.fail(d.tableFix(m.Table, err), "%s: %s", m.Table, strings.TrimPrefix(sentence(err), "table "+m.Table+": "))
 		if inspection.Schema == nil {
 			return
 		}
 	}
-	before, schema := d.failures+d.warnings, inspection.Schema
+	before := d.report.findings()
+	schema := inspection.Schema
 	for _, grant := range inspection.ViewGrants {
 		if d.client.Lacks(ctx, grant) {
-			d.fail(advise("create the view with SQL SECURITY DEFINER, or run:", d.grant(grant)),
+			d.report.fail(advise("create the view with SQL SECURITY DEFINER, or run:", d.grant(grant)),
 				"%s: a view runs with the inserter's rights, and the user may not read its source.", m.Table)
 		}
 	}
@@ -103,8 +105,8 @@ func (d *destination) judgeTable(ctx context.Context, m mapping.Mapping, inspect
 	}
 	d.checkServersOf(ctx, schema)
 	d.checkPartLimit(schema, inspection.Stores)
-	if err == nil && d.failures+d.warnings == before {
-		d.pass("%s: %s.", m.Table, summarize(inspection))
+	if err == nil && d.report.findings() == before {
+		d.report.pass("%s: %s.", m.Table, summarize(inspection))
 	}
 }
 
@@ -148,7 +150,7 @@ func (d *destination) checkColumns(m mapping.Mapping, schema *schema.Schema) {
 			}
 		}
 	}
-	d.fail(remedy, "%s", sentence(err))
+	d.report.fail(remedy, "%s", sentence(err))
 }
 
 func (d *destination) checkDeduplication(name string, store catalog.Store) {
@@ -159,24 +161,24 @@ func (d *destination) checkDeduplication(name string, store catalog.Store) {
 	widen := advise("run:", modifySetting(store, store.WindowSetting, usualWindow))
 	switch {
 	case store.Engine == "":
-		d.warn(advise("if it exists on this server, run:", d.grant("SHOW TABLES, SHOW COLUMNS ON "+store.SQL)),
+		d.report.warn(advise("if it exists on this server, run:", d.grant("SHOW TABLES, SHOW COLUMNS ON "+store.SQL)),
 			"%s the user cannot see, so its limits are guessed and a retry is marked maybeDuplicated.", subject)
 	case store.Engine == "Buffer" || store.Engine == "Memory":
-		d.warn(advise("insert into a MergeTree table; Outrigger does the batching."),
+		d.report.warn(advise("insert into a MergeTree table; Outrigger does the batching."),
 			"%s is a %s table: a restart of the server loses rows that have a receipt, and a retry can store them twice.", subject, store.Engine)
 	case store.WindowSetting == "":
-		d.warn(advise("use a table of the MergeTree family."), "%s is a %s table, so a retry can store rows twice.", subject, store.Engine)
+		d.report.warn(advise("use a table of the MergeTree family."), "%s is a %s table, so a retry can store rows twice.", subject, store.Engine)
 	case store.Window == 0:
-		d.warn(widen, "%s does not deduplicate, so a retry can store rows twice.", subject)
+		d.report.warn(widen, "%s does not deduplicate, so a retry can store rows twice.", subject)
 	case store.Window < leastWindow:
-		d.warn(widen, "%s remembers only %d parts, so a late retry can store rows twice.", subject, store.Window)
+		d.report.warn(widen, "%s remembers only %d parts, so a late retry can store rows twice.", subject, store.Window)
 	}
 	if store.VolatilePartition {
-		d.warn(advise("partition by a column that has no default such as now(), and send its value."),
+		d.report.warn(advise("partition by a column that has no default such as now(), and send its value."),
 			"%s is partitioned by a value that can change between attempts, so a retry can store rows twice.", subject)
 	}
 	if store.RandomSharding {
-		d.warn(advise("shard by a function of the row, such as cityHash64 of an id."),
+		d.report.warn(advise("shard by a function of the row, such as cityHash64 of an id."),
 			"%s is sharded at random, so a retry can store rows twice.", subject)
 	}
 }
@@ -184,13 +186,13 @@ func (d *destination) checkDeduplication(name string, store catalog.Store) {
 func (d *destination) checkServersOf(ctx context.Context, schema *schema.Schema) {
 	if schema.Cluster == "" {
 		if len(d.client.Addresses()) > 1 && !schema.Replicated {
-			d.warn(advise("use a replicated table, or one address."),
+			d.report.warn(advise("use a replicated table, or one address."),
 				"%s is not replicated, so a retry at another address can store rows twice.", schema.Name)
 		}
 		return
 	}
 	if counters, err := d.client.Counters(ctx, d.address, schema.Cluster); !schema.Replicated && (err != nil || counters.PartsWritten < 0) {
-		d.warn(advise("check that each replica is up, and run:", d.grant("REMOTE ON *.*"), d.grant("SELECT ON system.events")),
+		d.report.warn(advise("check that each replica is up, and run:", d.grant("REMOTE ON *.*"), d.grant("SELECT ON system.events")),
 			"%s: the servers of the cluster %s cannot all be asked about an attempt, so a lost reply can store rows twice.", schema.Name, schema.Cluster)
 	}
 }
@@ -201,9 +203,9 @@ func (d *destination) checkPartLimit(schema *schema.Schema, stores []catalog.Sto
 	}
 	raise := advise("run:", modifySetting(stores[0], "min_bytes_for_wide_part", usualPart))
 	if schema.WideBytes == 0 {
-		d.warn(raise, "%s makes every part Wide, with files for each column.", schema.Name)
+		d.report.warn(raise, "%s makes every part Wide, with files for each column.", schema.Name)
 	} else {
-		d.warn(raise, "%s makes parts Wide from %s, so its batches are small and many.", schema.Name, size(schema.WideBytes))
+		d.report.warn(raise, "%s makes parts Wide from %s, so its batches are small and many.", schema.Name, size(schema.WideBytes))
 	}
 }
 

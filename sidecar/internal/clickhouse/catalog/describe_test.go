@@ -68,7 +68,7 @@ func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
 			"rich": rich, "spread": spread,
 			"otel.plain": {Columns: n, DedupWindow: 50},
 			"scattered":  {Columns: n, DedupWindow: 50, Cluster: "one", RandomSharding: true},
-			"stamped":    {Columns: append(n, at), PartitionKey: "toDate(at)"},
+			"stamped":    {Columns: append(n, at), PartitionKey: "toDate(at)", CanCommitEachPart: true},
 			"memory":     {Columns: n},
 			"nowhere":    {Columns: n, DedupWindow: math.MaxInt32},
 			"viewed":     {Columns: n, DedupWindow: 9, HasViews: true},
@@ -137,10 +137,10 @@ func TestDefinitionsOfOtherServers(t *testing.T) {
 	d := &definition{engine: "ReplicatedMergeTree", engineFull: "ReplicatedMergeTree('/a TTL b', '{replica}') ORDER BY TTL " +
 		"TTL t + toIntervalDay(1) TO VOLUME 'cold', t + toIntervalDay(2) GROUP BY a, b SET c = max(c), t + toIntervalDay(3) WHERE a IN (1, 2) " +
 		"SETTINGS replicated_deduplication_window = 5, min_bytes_for_wide_part = 18446744073709551615"}
-	w := walk{Inspection: Inspection{Schema: &schema.Schema{Replicated: true, DedupWindow: math.MaxInt32}}}
+	w := walk{found: Inspection{Schema: &schema.Schema{Replicated: true, DedupWindow: math.MaxInt32}}}
 	w.addStore(d, route{direct: true})
-	equal(t, "window", w.Schema.DedupWindow, 5)
-	equal(t, "replicated", w.Schema.Replicated, true)
+	equal(t, "window", w.found.Schema.DedupWindow, 5)
+	equal(t, "replicated", w.found.Schema.Replicated, true)
 	equal(t, "TTL", d.deletionRule(), "t + toIntervalDay(3) WHERE a IN (1, 2)")
 	equal(t, "limit", d.setting(wideBytesSetting, nil), 1<<48)
 }

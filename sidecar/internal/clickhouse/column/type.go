@@ -67,7 +67,9 @@ func Parse(text string) *Type {
 	switch name {
 	case "Array", "Map", "Nullable", "LowCardinality", "Tuple":
 		if len(args) > 0 && (name != "Map" || len(args) == 2) {
-			t.Name, t.Class, t.Elements = name, containers[name], elements(args)
+			t.Name = name
+			t.Class = containers[name]
+			t.Elements = elements(args)
 		}
 	case "Nested":
 		t = Parse("Array(Tuple(" + strings.Join(args, ", ") + "))")
@@ -78,15 +80,20 @@ func Parse(text string) *Type {
 			t.Text = text
 		}
 	case "Enum8", "Enum16":
-		t.Class, t.Width = Enum, number(name[len("Enum"):])/8
+		t.Class = Enum
+		t.Width = number(name[len("Enum"):]) / 8
 		for _, arg := range args {
 			if member, value, ok := sqltext.Cut(arg, "="); ok {
 				t.Members = append(t.Members, Member{sqltext.Unquote(strings.TrimSpace(member)), int64(number(strings.TrimSpace(value)))})
 			}
 		}
 	case "DateTime", "DateTime64":
-		if t.Class, t.Width = DateTime, 4; name == "DateTime64" && len(args) > 0 {
-			t.Width, t.Digits, args = 8, min(number(args[0]), 9), args[1:]
+		t.Class = DateTime
+		t.Width = 4
+		if name == "DateTime64" && len(args) > 0 {
+			t.Width = 8
+			t.Digits = min(number(args[0]), 9)
+			args = args[1:]
 		}
 		if len(args) > 0 {
 			t.Zone = sqltext.Unquote(args[0])
@@ -179,7 +186,8 @@ func (t *Type) EmptyBytes() (bytes int, always bool) {
 	always = true
 	for _, element := range t.Elements {
 		size, fixed := element.EmptyBytes()
-		bytes, always = bytes+size, always && fixed
+		bytes += size
+		always = always && fixed
 	}
 	return bytes, always
 }

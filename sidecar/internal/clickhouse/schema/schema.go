@@ -10,6 +10,9 @@ type Schema struct {
 	Columns []Column
 	// PartitionKey is the partition expression, or empty.
 	PartitionKey string
+	// CanCommitEachPart means that the table has partitions, and is expected to take each row that parses and
+	// meets its constraints. An insert need not build all of its parts before it commits one.
+	CanCommitEachPart bool
 	// Computed are the distinct sort and skip-index expressions that are not bare columns. Each
 	// adds a column to the block whose size decides between a Compact and a Wide part.
 	Computed []Expression

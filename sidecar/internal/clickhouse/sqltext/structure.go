@@ -65,7 +65,8 @@ func Call(sql string) (name string, args []string) {
 func Subscript(sql string) (column, key string, ok bool) {
 	head, inside, ok := bracketed(sql, '[')
 	if name, args := Call(sql); name == "arrayElement" && len(args) == 2 {
-		head, inside, ok = args[0], args[1], true
+		head, inside = args[0], args[1]
+		ok = true
 	}
 	key, quoted := Literal(inside)
 	return Name(head), key, ok && quoted

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"html"
+	"slices"
 	"strings"
 )
 
 // Options shape a server. The zero value is a plain server in UTC.
 type Options struct {
-	// Direct leaves out the relay that shields the server from killed clients, and costs CPU.
+	// Direct leaves out the relay, so that CPUTime is ClickHouse's alone. The server then aborts if a
+	// client resets a connection, as one does that is killed or hangs up before a reply.
 	Direct bool
 	// Users exist beside `default`, who has no password and may do everything.
 	Users []User
@@ -35,11 +37,24 @@ type User struct {
 
 func (o Options) timeZone() string { return cmp.Or(o.TimeZone, "UTC") }
 
-func (o Options) configXML() string {
+func (o Options) namesItself() bool {
+	for _, ports := range o.Clusters {
+		if slices.Contains(ports, o.TCPPort) {
+			return true
+		}
+	}
+	return false
+}
+
+func (o Options) configXML(innerPort int) string {
 	var clusters, mergeTree strings.Builder
 	for name, ports := range o.Clusters {
 		var shards strings.Builder
 		for _, port := range ports {
+			// A server knows itself in a cluster by the port that it listens on.
+			if port == o.TCPPort {
+				port = innerPort
+			}
 			fmt.Fprintf(&shards, "<shard><replica><host>127.0.0.1</host><port>%d</port></replica></shard>", port)
 		}
 		clusters.WriteString(element(name, shards.String()))

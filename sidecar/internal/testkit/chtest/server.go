@@ -27,7 +27,9 @@ type T interface {
 // A Server is a ClickHouse process. The embedded DB is its database `otel`.
 type Server struct {
 	*DB
-	options   Options
+	options Options
+	// innerPort is the native port behind the relay.
+	innerPort int
 	dir       string
 	removeDir func()
 	process   atomic.Pointer[proc.Process]
@@ -56,13 +58,23 @@ func Shared(t T) *DB {
 
 func launch(options Options) (s *Server, err error) {
 	s = &Server{DB: &DB{Name: "otel"}, options: options}
-	if s.TCPPort, err = proc.ClaimPort(options.TCPPort); err != nil {
+	s.TCPPort, err = proc.ClaimPort(options.TCPPort)
+	if err != nil {
 		return nil, err
 	}
-	if s.HTTPPort, err = proc.ClaimPort(0); err != nil {
+	s.HTTPPort, err = proc.ClaimPort(0)
+	if err != nil {
 		return nil, err
 	}
-	if s.dir, s.removeDir, err = proc.TempDir(); err != nil {
+	s.innerPort = s.TCPPort
+	if !options.Direct {
+		s.innerPort, err = proc.ClaimPort(0)
+		if err != nil {
+			return nil, err
+		}
+	}
+	s.dir, s.removeDir, err = proc.TempDir()
+	if err != nil {
 		return nil, err
 	}
 	if err := s.run(); err != nil {
@@ -79,12 +91,14 @@ func (s *Server) run() error {
 	}
 	cmd := exec.Command(binary, "--dir", filepath.Join(s.dir, "data"),
 		"--tcp-port", fmt.Sprint(s.TCPPort), "--http-port", fmt.Sprint(s.HTTPPort))
-	// A server recognises itself in a cluster by the port that it listens on.
-	if s.options.Direct || len(s.options.Clusters) > 0 {
+	if s.options.namesItself() {
+		cmd.Args = append(cmd.Args, "--inner-tcp-port", fmt.Sprint(s.innerPort))
+	}
+	if s.options.Direct {
 		cmd.Args = append(cmd.Args, "--direct")
 	}
 	cmd.Env = append(os.Environ(), "TZ="+s.options.timeZone())
-	for flag, xml := range map[string]string{"config": s.options.configXML(), "users": s.options.usersXML()} {
+	for flag, xml := range map[string]string{"config": s.options.configXML(s.innerPort), "users": s.options.usersXML()} {
 		path := filepath.Join(s.dir, flag+".xml")
 		if err := os.WriteFile(path, []byte(xml), 0o600); err != nil {
 			return err

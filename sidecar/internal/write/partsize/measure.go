@@ -218,7 +218,8 @@ func (s *sampleSource) valueOf(table *schema.Schema, live schema.Column) string 
 // counted in full, and adds an index for each, and each distinct value once. The dictionary always
 // holds the type's default, and holds it twice if it can be null.
 func dictionaryCorrection(d dictionary) string {
-	values, base, nulls := "arrayFlatten(["+d.values+"])", d.of, 0
+	values := "arrayFlatten([" + d.values + "])"
+	base, nulls := d.of, 0
 	if base.Class == column.Nullable {
 		base, nulls = base.Elements[0], 1
 	}
