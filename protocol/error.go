@@ -44,14 +44,21 @@ type Error struct {
 	Message string `msgpack:"message"`
 	// Retryable means that the same call can succeed later. It serves a client that does not know Code.
 	Retryable bool `msgpack:"retryable,omitempty"`
-	// Written counts the handoff's rows that ClickHouse is known to hold.
+	// Written counts the call's rows that ClickHouse is known to hold.
 	Written int `msgpack:"written,omitempty"`
-	// Row is the refused row, counted from 1 within the handoff, or 0 if it is not known.
+	// Row is the refused row, counted from 1 within the call, or 0 if it is not known.
 	Row            int `msgpack:"row,omitempty"`
 	ClickHouseCode int `msgpack:"clickhouseCode,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// Header returns the frame that ends a call with this error or, with the id 0, a connection.
+func (e *Error) Header(id uint32) *Header {
+	sent := *e
+	sent.Retryable = e.Code.Retryable()
+	return &Header{Type: TypeError, ID: id, Error: &sent}
+}
 
 // Errorf returns an Error with a formatted message.
 func Errorf(code Code, format string, args ...any) *Error {

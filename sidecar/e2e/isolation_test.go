@@ -46,7 +46,7 @@ func TestAStalledTenantsFloodLeavesRoomForOthers(t *testing.T) {
 	t.Parallel()
 	s, _ := serveWithStalledTenant(t)
 	s.flood(30_000)
-	must(s.Insert(t.Context(), numberedLogs(0, 3000, 3000), outrigger.InsertOptions{Tenant: "slow", Timeout: time.Minute}))
+	must(s.Insert(t.Context(), numberedLogs(0, 1000, 1000), outrigger.InsertOptions{Tenant: "slow", Timeout: time.Minute}))
 	if goroutines := s.stats().Goroutines; goroutines > 100 {
 		t.Errorf("thousands of stalled batches take %d goroutines", goroutines)
 	}

@@ -1,4 +1,4 @@
-// Package app wires the stages into a running sidecar, and stops it in order.
+// Package app wires the packages into a running sidecar, and stops it in order.
 package app
 
 import (
@@ -11,11 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/config/limits"
 	"outrigger/sidecar/internal/metrics"
-	"outrigger/sidecar/internal/pipeline"
 	"outrigger/sidecar/internal/server"
+	"outrigger/sidecar/internal/server/call"
+	"outrigger/sidecar/internal/write"
 	"outrigger/sidecar/internal/write/ledger"
 )
 
@@ -46,7 +49,8 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer listener.Close() // for a failed start; the server closes it otherwise
 	var metricsListener net.Listener
 	if settings.Metrics != "" {
-		if metricsListener, err = new(net.ListenConfig).Listen(ctx, "tcp", settings.Metrics); err != nil {
+		metricsListener, err = new(net.ListenConfig).Listen(ctx, "tcp", settings.Metrics)
+		if err != nil {
 			return fmt.Errorf("--metrics: %w", err)
 		}
 	}
@@ -58,20 +62,33 @@ func Serve(ctx context.Context, options Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, state.Close()) }()
 
-	// The recorder and the stages need each other, and the first connection can come at once.
+	// The recorder and the dispatcher need each other, and the first connection can come at once.
 	var running atomic.Pointer[server.Server]
-	var stages *pipeline.Pipeline
+	var dispatcher *call.Dispatcher
 	recorder := metrics.New(func() metrics.Gauges {
 		gauges := metrics.Gauges{MemoryBudgetBytes: sizing.MemoryBytes, SpoolBytes: int(state.SpoolBytes()), Threads: sizing.Threads}
 		if socket := running.Load(); socket != nil {
-			gauges.MemoryBytes, gauges.Connections = stages.MemoryBytes(), socket.Connections()
+			gauges.MemoryBytes = dispatcher.MemoryBytes()
+			gauges.Connections = socket.Connections()
 		}
 		return gauges
 	}, options.Release)
-	stages = pipeline.New(pipeline.Options{
-		Config: settings, Sizing: sizing, Release: options.Release, Ledger: state, Metrics: recorder, Log: log,
+
+	pool := clickhouse.NewPool()
+	defer pool.Close()
+	writer := write.New(write.Options{
+		Connect:  func(login clickhouse.Options) (write.Server, error) { return write.Connect(login, pool) },
+		RetryFor: settings.RetryFor, Ledger: state, Metrics: recorder, Log: log,
+	})
+	dispatcher = call.NewDispatcher(call.Options{
+		Config: settings, Sizing: sizing, Release: options.Release, Writer: writer, Ledger: state, Metrics: recorder, Log: log,
 	}, unfinished)
-	socket := server.Start(listener, stages, settings.MaxConnections, log)
+	socket := server.Start(listener, server.Options{
+		Dispatcher: dispatcher, MaxConnections: settings.MaxConnections, Metrics: recorder, Log: log,
+		Hello: protocol.Hello{
+			Release: options.Release, Disabled: sizing.Threads == 0, DecodeInline: sizing.DecodeInline, MaxPayloadBytes: settings.MaxPayloadBytes,
+		},
+	})
 	running.Store(socket)
 	if metricsListener != nil {
 		web := &http.Server{Handler: recorder.Handler(settings.Profiling), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
@@ -82,12 +99,12 @@ func Serve(ctx context.Context, options Options) (err error) {
 	log.Info("serving", "socket", settings.Socket, "release", options.Release, "threads", sizing.Threads,
 		"memoryBytes", sizing.MemoryBytes, "why", sizing.Reason, "recoveredBatches", len(unfinished))
 
-	watchConfig(ctx, options, stages)
-	return shutDown(context.WithoutCancel(ctx), options, socket, stages)
+	watchConfig(ctx, options, dispatcher)
+	return shutDown(context.WithoutCancel(ctx), options, socket, dispatcher)
 }
 
 // shutDown serves the connected hosts for most of the grace period, and flushes in the rest.
-func shutDown(ctx context.Context, options Options, socket *server.Server, stages *pipeline.Pipeline) error {
+func shutDown(ctx context.Context, options Options, socket *server.Server, dispatcher *call.Dispatcher) error {
 	grace := options.Config.Grace
 	options.Log.Info("stopping once the hosts have closed their connections", "connections", socket.Connections(), "grace", grace.String())
 	flushing, stopFlushing := context.WithTimeout(ctx, grace-min(grace/10, time.Second))
@@ -103,9 +120,9 @@ func shutDown(ctx context.Context, options Options, socket *server.Server, stage
 		}
 	}()
 
-	stages.Flush()
+	dispatcher.Flush()
 	socket.WaitUntilUnused(serving)
-	if left := stages.Close(flushing); left > 0 {
+	if left := dispatcher.Close(flushing); left > 0 {
 		options.Log.Warn("stopped before every call had its verdict; frozen batches stay in the state directory", "unfinished", left)
 	}
 	return socket.Close()

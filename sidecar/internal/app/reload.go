@@ -7,14 +7,14 @@ import (
 	"reflect"
 	"time"
 
-	"outrigger/sidecar/internal/pipeline"
+	"outrigger/sidecar/internal/server/call"
 )
 
 const pollEvery = 500 * time.Millisecond
 
-// watchConfig hands changed tenants to the pipeline until ctx ends. It compares the file's bytes,
+// watchConfig hands changed tenants to the dispatcher until ctx ends. It compares the file's bytes,
 // which also sees the swapped links of a Kubernetes volume.
-func watchConfig(ctx context.Context, options Options, stages *pipeline.Pipeline) {
+func watchConfig(ctx context.Context, options Options, dispatcher *call.Dispatcher) {
 	if options.Config.File == "" {
 		<-ctx.Done()
 		return
@@ -32,7 +32,8 @@ func watchConfig(ctx context.Context, options Options, stages *pipeline.Pipeline
 		content, err := os.ReadFile(current.File)
 		// A file counts once it has held still, so that one caught in mid-write removes no tenant.
 		settled := err == nil && bytes.Equal(content, previous)
-		if previous = content; !settled || bytes.Equal(content, applied) {
+		previous = content
+		if !settled || bytes.Equal(content, applied) {
 			continue
 		}
 		applied = content
@@ -43,11 +44,12 @@ func watchConfig(ctx context.Context, options Options, stages *pipeline.Pipeline
 		}
 		if !reflect.DeepEqual(next.Tenants, current.Tenants) {
 			current.Tenants = next.Tenants
-			stages.Reconfigure(next.Tenants)
+			dispatcher.Reconfigure(next.Tenants)
 			options.Log.Info("reloaded the tenants", "file", current.File, "tenants", len(next.Tenants)-1)
 		}
 		// Reload itself has applied the log level.
-		if current.LogLevel = next.LogLevel; !reflect.DeepEqual(next, current) {
+		current.LogLevel = next.LogLevel
+		if !reflect.DeepEqual(next, current) {
 			options.Log.Warn("the config file has changes that take a restart", "file", current.File)
 		}
 	}

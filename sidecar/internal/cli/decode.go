@@ -14,11 +14,10 @@ import (
 	"outrigger/protocol/tape"
 	"outrigger/sidecar/internal/cli/otlpfile"
 	"outrigger/sidecar/internal/clickhouse"
-	"outrigger/sidecar/internal/clickhouse/catalog"
-	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/memory"
 	"outrigger/sidecar/internal/rows/mapping"
+	"outrigger/sidecar/internal/write"
 )
 
 const describeTimeout = 10 * time.Second
@@ -141,35 +140,30 @@ func (d *decoder) mapRows(name string, request otlpfile.Request, account *memory
 	return mapping.Rows(output.Segments, account, d.config.MaxOutputBytes)
 }
 
-func (d *decoder) plan(signal protocol.Signal) (plan *mapping.Plan, err error) {
-	if d.plans[signal] == nil {
-		var tables []mapping.Table
-		for _, m := range d.destination.Mappings {
-			if m.Signal != signal {
-				continue
-			}
-			schema, err := d.schema(m)
-			if err != nil {
-				return nil, err
-			}
-			tables = append(tables, mapping.Table{Mapping: m, Schema: schema})
-		}
-		d.plans[signal], err = mapping.Compile(signal, tables)
+func (d *decoder) plan(signal protocol.Signal) (*mapping.Plan, error) {
+	if plan := d.plans[signal]; plan != nil {
+		return plan, nil
 	}
-	return d.plans[signal], err
-}
-
-// schema returns nil for a user's table when there is no server to ask, which Compile explains.
-func (d *decoder) schema(m mapping.Mapping) (*schema.Schema, error) {
-	if builtin := m.Schema(); builtin != nil || d.destination.ClickHouse.URL == "" {
-		return builtin, nil
-	}
-	server, err := clickhouse.New(d.destination.ClickHouse, clickhouse.NewPool())
+	tables, err := d.tables(signal)
 	if err != nil {
 		return nil, err
 	}
-	defer server.Close()
+	d.plans[signal], err = mapping.Compile(signal, tables)
+	return d.plans[signal], err
+}
+
+func (d *decoder) tables(signal protocol.Signal) ([]mapping.Table, error) {
+	resolver := write.Resolver{Tenant: d.destination, Builtin: write.Assume}
+	if d.destination.ClickHouse.URL != "" {
+		pool := clickhouse.NewPool()
+		defer pool.Close()
+		server, err := write.Connect(d.destination.ClickHouse, pool)
+		if err != nil {
+			return nil, err
+		}
+		resolver.Server = server
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), describeTimeout)
 	defer cancel()
-	return catalog.New(server).Describe(ctx, m.Table)
+	return resolver.Tables(ctx, signal)
 }

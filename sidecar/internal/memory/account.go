@@ -38,7 +38,7 @@ func (a *Account) Alloc(n int) ([]byte, error) {
 	if err := a.charge(size); err != nil {
 		return nil, err
 	}
-	buffer := a.budget.pool.get(size)
+	buffer := a.budget.pool.get(size, !a.budget.prompt)
 	a.buffers = append(a.buffers, buffer)
 	return buffer, nil
 }
@@ -74,7 +74,8 @@ func (a *Account) Free(buffer []byte) {
 	for i, held := range slices.Backward(a.buffers) {
 		if unsafe.SliceData(held) == unsafe.SliceData(buffer) {
 			last := len(a.buffers) - 1
-			a.buffers[i], a.buffers[last] = a.buffers[last], nil
+			a.buffers[i] = a.buffers[last]
+			a.buffers[last] = nil
 			a.buffers = a.buffers[:last]
 			a.used -= cap(held)
 			a.budget.pool.put(held)
@@ -87,11 +88,14 @@ func (a *Account) Free(buffer []byte) {
 func (a *Account) Charge(n int) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	err := a.charge(n)
-	if err == nil {
-		a.budget.pool.adopt(n)
+	if err := a.charge(n); err != nil {
+		return err
 	}
-	return err
+	a.budget.pool.adopt(n)
+	if n > 0 && !a.budget.prompt {
+		a.budget.pool.collectIfCrowded()
+	}
+	return nil
 }
 
 func (a *Account) charge(n int) error {
@@ -123,7 +127,7 @@ func (a *Account) Wanted() int {
 	return a.wanted
 }
 
-// Close frees everything.
+// Close frees everything. Unlike Alloc and Charge, it never forces a collection.
 func (a *Account) Close() {
 	a.mu.Lock()
 	for _, buffer := range a.buffers {
@@ -133,7 +137,8 @@ func (a *Account) Close() {
 	if a.used > 0 {
 		a.budget.pool.adopt(-a.used)
 	}
-	a.buffers, a.used = nil, 0
+	a.buffers = nil
+	a.used = 0
 	a.mu.Unlock()
 	a.Trim()
 }

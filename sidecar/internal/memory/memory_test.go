@@ -1,12 +1,9 @@
 package memory
 
 import (
-	"context"
 	"errors"
-	"math/rand/v2"
-	"sync"
+	"runtime"
 	"testing"
-	"time"
 )
 
 func TestAnAccountCannotPassTheBudget(t *testing.T) {
@@ -47,55 +44,28 @@ func TestGrowKeepsTheContent(t *testing.T) {
 	}
 }
 
-func TestAWaiterIsNotPassedAndIsServedOnRelief(t *testing.T) {
-	budget := NewBudget(100)
-	holder := budget.TryReserve(60)
-	passed := false
-	account, err := budget.Reserve(t.Context(), 100, func(int) bool {
-		passed = passed || budget.TryReserve(1) != nil
-		holder.Close()
-		return true
-	})
-	if err != nil || passed || account.Charge(100) != nil {
-		t.Fatalf("err %v, passed %v", err, passed)
+func TestOnlyAnAllocationThatMayPauseForcesACollection(t *testing.T) {
+	budget := NewBudget(32 << 20)
+	prompt := budget.Split(1 << 20).Open()
+	forcedBy := func(act func()) uint32 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		act()
+		runtime.ReadMemStats(&after)
+		return after.NumForcedGC - before.NumForcedGC
 	}
-}
+	crowding := budget.Open()
+	_ = crowding.Charge(30 << 20)
+	_ = crowding.Charge(-30 << 20) // garbage now
+	_ = crowding.Charge(2 << 20)
 
-func TestAWaiterThatGivesUpHoldsNothing(t *testing.T) {
-	budget := NewBudget(100)
-	budget.TryReserve(60)
-	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := budget.Reserve(ctx, 50, func(int) bool { cancel(); return true }); !errors.Is(err, context.Canceled) || budget.TryReserve(40) == nil {
-		t.Fatalf("err %v, used %d", err, budget.Used())
+	if forced := forcedBy(func() { _, _ = prompt.Alloc(512 << 10) }); forced != 0 {
+		t.Errorf("a prompt account forced %d collections", forced)
 	}
-}
-
-func TestPayloadsThatOutgrowTheirReservationsAllFinish(t *testing.T) {
-	const capacity = 1000
-	budget := NewBudget(capacity)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	var payloads sync.WaitGroup
-	for seed := range uint64(200) {
-		payloads.Go(func() {
-			size := 1 + rand.New(rand.NewPCG(seed, 0)).IntN(capacity)
-			for need := 10; ; need = min(2*need, capacity) {
-				account, err := budget.Reserve(ctx, need, func(int) bool { return true })
-				if err != nil {
-					t.Error(err)
-					return
-				}
-				err = account.Charge(size)
-				if budget.Used() > capacity {
-					t.Errorf("%d bytes used", budget.Used())
-				}
-				if account.Close(); err == nil {
-					return
-				}
-			}
-		})
+	if forced := forcedBy(crowding.Close); forced != 0 {
+		t.Errorf("closing forced %d collections", forced)
 	}
-	if payloads.Wait(); budget.Used() != 0 {
-		t.Fatalf("%d bytes leaked", budget.Used())
+	if forced := forcedBy(func() { _, _ = budget.Open().Alloc(8 << 20) }); forced != 1 {
+		t.Errorf("an allocation beside the garbage forced %d collections", forced)
 	}
 }

@@ -37,38 +37,63 @@ func classSize(n int) int {
 	return ((n-1)>>shift + 1) << shift
 }
 
-func (p *pool) get(size int) []byte {
-	p.mu.Lock()
-	p.inUse += size
-	if idle := p.idle[size]; len(idle) > 0 {
-		last := len(idle) - 1
-		buffer := idle[last]
-		idle[last], p.idle[size] = nil, idle[:last]
-		p.kept -= size
-		p.mu.Unlock()
+// get returns a buffer. With mayCollect, it first makes room for a new one.
+func (p *pool) get(size int, mayCollect bool) []byte {
+	if buffer := p.reuse(size); buffer != nil {
 		return buffer
 	}
-	p.makeRoomAndUnlock(true)
+	if mayCollect {
+		p.collectIfCrowded()
+	}
 	return make([]byte, 0, size)
+}
+
+// reuse counts a buffer as in use, and returns an idle one or nil.
+func (p *pool) reuse(size int) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.inUse += size
+	idle := p.idle[size]
+	if len(idle) == 0 {
+		if p.crowded() || p.kept > p.inUse+spareBytes {
+			p.dropIdle()
+		}
+		return nil
+	}
+	last := len(idle) - 1
+	buffer := idle[last]
+	idle[last] = nil
+	p.idle[size] = idle[:last]
+	p.kept -= size
+	return buffer
 }
 
 // adopt counts n bytes that a stage allocates by itself or, if n is negative, has let go of.
 func (p *pool) adopt(n int) {
 	p.mu.Lock()
-	if p.inUse += n; -n > largeBytes {
+	defer p.mu.Unlock()
+	p.inUse += n
+	if -n > largeBytes {
 		p.dropped -= n
 	}
-	p.makeRoomAndUnlock(false)
+	if p.crowded() {
+		p.dropIdle()
+	}
 }
 
-// makeRoomAndUnlock drops the idle buffers if they are in the way, or did not serve a fresh request.
-func (p *pool) makeRoomAndUnlock(fresh bool) {
-	crowded := p.inUse+p.kept+p.dropped > p.capacity
-	if crowded || (fresh && p.kept > p.inUse+spareBytes) {
-		p.idle, p.kept, p.dropped = nil, 0, p.dropped+p.kept
-	}
-	// Small amounts are left to the collector's own pace.
-	collect := crowded && p.dropped > largeBytes
+func (p *pool) crowded() bool { return p.inUse+p.kept+p.dropped > p.capacity }
+
+func (p *pool) dropIdle() {
+	p.dropped += p.kept
+	p.kept = 0
+	p.idle = nil
+}
+
+// collectIfCrowded forces a collection if dropped buffers are in the way. Small amounts are left to
+// the collector's own pace.
+func (p *pool) collectIfCrowded() {
+	p.mu.Lock()
+	collect := p.crowded() && p.dropped > largeBytes
 	if collect {
 		p.dropped = 0
 	}
@@ -92,7 +117,8 @@ func (p *pool) put(buffer []byte) {
 
 func (p *pool) shrink() {
 	p.mu.Lock()
-	p.idle, p.kept, p.dropped = nil, 0, 0
+	p.dropIdle()
+	p.dropped = 0
 	p.mu.Unlock()
 	debug.FreeOSMemory()
 }

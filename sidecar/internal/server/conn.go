@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/pipeline"
 )
 
 const (
@@ -44,7 +43,8 @@ func (c *conn) awaitFrame(reader *protocol.Reader) error {
 	if c.timed {
 		_ = c.socket.SetReadDeadline(time.Time{})
 	}
-	c.midFrame, c.timed = false, false
+	c.midFrame = false
+	c.timed = false
 	c.out.waitForRoom()
 	err := reader.Wait()
 	c.midFrame = true
@@ -53,55 +53,54 @@ func (c *conn) awaitFrame(reader *protocol.Reader) error {
 
 // refuse answers a connection that will not be served.
 func (c *conn) refuse(why *protocol.Error) {
-	c.out.Send(&protocol.Header{Type: protocol.TypeError, Error: why})
+	c.out.Send(why.Header(0))
 	c.out.close()
 	_ = c.out.run()
 }
 
 // serve returns when the connection has closed, with an error if the host was at fault.
-func (c *conn) serve(p *pipeline.Pipeline) error {
+func (c *conn) serve(options *Options) error {
 	written := make(chan error)
 	go func() { written <- c.out.run() }()
-	session := p.Open(c.out)
-	err := c.read(p, session)
+	s := &session{options: options, out: c.out, calls: options.Dispatcher.Open(c.out)}
+	err := c.read(s)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("%w: it stayed half sent for %s", protocol.ErrBadFrame, framePatience)
 	}
 	if errors.Is(err, protocol.ErrBadFrame) {
-		c.out.Send(&protocol.Header{Type: protocol.TypeError, Error: protocol.AsError(err, protocol.BadPayload)})
+		c.out.Send(protocol.AsError(err, protocol.BadPayload).Header(0))
 	} else {
 		err = nil
 	}
 	// The host must not hear that its calls were withdrawn: it sends them again on its next connection.
 	c.out.close()
-	session.Close()
+	s.calls.Close()
 	if errors.Is(<-written, os.ErrDeadlineExceeded) {
 		return errors.Join(err, errors.New("the host did not read its replies"))
 	}
 	return err
 }
 
-func (c *conn) read(p *pipeline.Pipeline, session *pipeline.Session) error {
+func (c *conn) read(s *session) error {
 	reader := protocol.NewReader(c, readBufferBytes)
 	c.midFrame = true
 	frame, err := reader.Next()
 	if err != nil {
 		return err
 	}
-	if frame.Type != protocol.TypeHello || frame.Hello == nil || frame.Hello.Version < 1 {
-		return fmt.Errorf("%w: the first frame must be a hello with a version", protocol.ErrBadFrame)
+	if err := s.greet(&frame); err != nil {
+		return err
 	}
-	hello := p.Hello()
-	c.out.Send(&protocol.Header{Type: protocol.TypeHello, Hello: &hello})
 	readBody := reader.Body
 	for {
 		if err := c.awaitFrame(reader); err != nil {
 			return err
 		}
-		if frame, err = reader.Next(); err != nil {
+		frame, err = reader.Next()
+		if err != nil {
 			return err
 		}
-		if err := session.Handle(&frame, readBody); err != nil {
+		if err := s.handle(&frame, readBody); err != nil {
 			return err
 		}
 	}

@@ -42,7 +42,7 @@ func newOutbox(socket net.Conn) *outbox {
 	return o
 }
 
-// Send implements pipeline.Sender.
+// Send implements call.Outbox.
 func (o *outbox) Send(header *protocol.Header) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -50,14 +50,15 @@ func (o *outbox) Send(header *protocol.Header) {
 		return
 	}
 	var err error
-	if o.headers, err = protocol.AppendHeader(o.headers, header, 0); err != nil {
+	o.headers, err = protocol.AppendHeader(o.headers, header, 0)
+	if err != nil {
 		refusal := protocol.Errorf(protocol.UnknownOutcome, "the reply does not fit a frame")
-		o.headers, _ = protocol.AppendHeader(o.headers, &protocol.Header{Type: protocol.TypeError, ID: header.ID, Error: refusal}, 0)
+		o.headers, _ = protocol.AppendHeader(o.headers, refusal.Header(header.ID), 0)
 	}
 	o.changed.Broadcast()
 }
 
-// SendBody implements pipeline.Sender.
+// SendBody implements call.Outbox.
 func (o *outbox) SendBody(header *protocol.Header, parts [][]byte, sent func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -104,7 +105,8 @@ func (o *outbox) run() (err error) {
 		}
 		unwritten := net.Buffers(parts)
 		_, err = unwritten.WriteTo(o.socket)
-		if spare = headers[:0]; cap(spare) > 2*backlogBytes {
+		spare = headers[:0]
+		if cap(spare) > 2*backlogBytes {
 			spare = nil
 		}
 		if next != nil {
@@ -126,11 +128,15 @@ func (o *outbox) take(spare []byte) (headers []byte, next *body) {
 	for len(o.headers) == 0 && len(o.bodies) == 0 && !o.closed {
 		o.changed.Wait()
 	}
-	if headers, o.headers = o.headers, spare; len(headers) > backlogBytes {
+	headers = o.headers
+	o.headers = spare
+	if len(headers) > backlogBytes {
 		o.changed.Broadcast()
 	}
 	if len(o.bodies) > 0 {
-		next, o.bodies[0], o.bodies = o.bodies[0], nil, o.bodies[1:]
+		next = o.bodies[0]
+		o.bodies[0] = nil
+		o.bodies = o.bodies[1:]
 	}
 	if !o.closed {
 		_ = o.socket.SetWriteDeadline(time.Now().Add(readerPatience))
@@ -154,8 +160,10 @@ func (b *body) appendChunk(out [][]byte) [][]byte {
 	for len(b.parts) > 0 && bytes < protocol.MaxChunkBytes {
 		part := b.parts[0]
 		length := min(len(part), protocol.MaxChunkBytes-bytes)
-		out, bytes = append(out, part[:length]), bytes+length
-		if b.parts[0] = part[length:]; length == len(part) {
+		out = append(out, part[:length])
+		bytes += length
+		b.parts[0] = part[length:]
+		if length == len(part) {
 			b.parts = b.parts[1:]
 		}
 	}

@@ -1,5 +1,5 @@
 // Package server owns the Unix socket: it accepts connections, and moves frames between them and
-// the pipeline.
+// the calls of each.
 package server
 
 import (
@@ -16,7 +16,8 @@ import (
 	"time"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/pipeline"
+	"outrigger/sidecar/internal/metrics"
+	"outrigger/sidecar/internal/server/call"
 )
 
 const socketMode = 0o660
@@ -58,13 +59,21 @@ func removeStale(path string) error {
 	return os.Remove(path)
 }
 
+// Options are what a Server is made of.
+type Options struct {
+	Dispatcher *call.Dispatcher
+	// Hello has what the sidecar says of its own settings. The rest is filled in.
+	Hello          protocol.Hello
+	MaxConnections int
+	Metrics        *metrics.Recorder
+	Log            *slog.Logger
+}
+
 // A Server serves the connections of one listener.
 type Server struct {
-	listener       net.Listener
-	pipeline       *pipeline.Pipeline
-	maxConnections int
-	log            *slog.Logger
-	goroutines     sync.WaitGroup
+	listener   net.Listener
+	options    Options
+	goroutines sync.WaitGroup
 
 	mu     sync.Mutex
 	conns  map[*conn]struct{}
@@ -74,8 +83,8 @@ type Server struct {
 }
 
 // Start begins to accept connections.
-func Start(listener net.Listener, p *pipeline.Pipeline, maxConnections int, log *slog.Logger) *Server {
-	s := &Server{listener: listener, pipeline: p, maxConnections: maxConnections, log: log, conns: map[*conn]struct{}{}, emptied: make(chan struct{}, 1)}
+func Start(listener net.Listener, options Options) *Server {
+	s := &Server{listener: listener, options: options, conns: map[*conn]struct{}{}, emptied: make(chan struct{}, 1)}
 	s.goroutines.Go(s.accept)
 	return s
 }
@@ -86,7 +95,7 @@ func (s *Server) accept() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			s.log.Error("cannot accept a connection", "error", err)
+			s.options.Log.Error("cannot accept a connection", "error", err)
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
@@ -96,8 +105,8 @@ func (s *Server) accept() {
 			continue
 		}
 		s.goroutines.Go(func() {
-			if err := c.serve(s.pipeline); err != nil {
-				s.log.Warn("closed a connection", "error", err)
+			if err := c.serve(&s.options); err != nil {
+				s.options.Log.Warn("closed a connection", "error", err)
 			}
 			s.remove(c)
 		})
@@ -110,7 +119,7 @@ func (s *Server) add(c *conn) *protocol.Error {
 	if s.closed {
 		return protocol.Errorf(protocol.Closed, "the sidecar is shutting down")
 	}
-	if len(s.conns) >= s.maxConnections {
+	if len(s.conns) >= s.options.MaxConnections {
 		return protocol.Errorf(protocol.Busy, "the sidecar has %d connections, which is the limit (--max-connections)", len(s.conns))
 	}
 	s.conns[c] = struct{}{}
@@ -120,7 +129,8 @@ func (s *Server) add(c *conn) *protocol.Error {
 func (s *Server) remove(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.conns, c); len(s.conns) == 0 {
+	delete(s.conns, c)
+	if len(s.conns) == 0 {
 		select {
 		case s.emptied <- struct{}{}:
 		default:

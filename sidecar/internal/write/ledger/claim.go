@@ -8,8 +8,11 @@ import (
 	"outrigger/protocol"
 )
 
-// ErrPending means that an earlier handoff with this key has no verdict yet.
+// ErrPending means that an earlier call with this key has no verdict yet.
 var ErrPending = errors.New("an earlier call with this key has no verdict yet")
+
+// ErrKeyReused means that the key belongs to other bytes.
+var ErrKeyReused = protocol.Errorf(protocol.KeyReused, "this key was already used for other bytes; give each call its own key")
 
 // clockSlack covers the time between a client reading its clock and the sidecar reading its own.
 const clockSlack = time.Second
@@ -46,7 +49,7 @@ type Status struct {
 	Earlier bool
 }
 
-// Status looks a key up. firstSent is zero unless the client is repeating the handoff by itself.
+// Status looks a key up. firstSent is zero unless the client is repeating the call by itself.
 func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -68,7 +71,7 @@ func (l *Ledger) mayHaveForgotten(firstSent time.Time) bool {
 	return !firstSent.IsZero() && firstSent.UnixMilli() < l.horizon
 }
 
-// Claim takes a key for a handoff whose bytes have this digest. If it fails with ErrPending,
+// Claim takes a key for a call whose bytes have this digest. If it fails with ErrPending,
 // released is called once the key is free.
 func (l *Ledger) Claim(key Key, digest uint64, firstSent time.Time, released func()) (Claim, error) {
 	l.mu.Lock()
@@ -79,7 +82,7 @@ func (l *Ledger) Claim(key Key, digest uint64, firstSent time.Time, released fun
 		m = &memo{state: state{Key: key, Digest: digest, SeenAt: time.Now().UnixMilli(), Doubt: l.mayHaveForgotten(firstSent)}}
 		l.memos[key] = m
 	case m.Digest != digest:
-		return Claim{}, protocol.Errorf(protocol.KeyReused, "this key was already used for other bytes; give each handoff its own key")
+		return Claim{}, ErrKeyReused
 	case m.owners > 0:
 		l.waiting[key] = append(l.waiting[key], released)
 		return Claim{}, ErrPending
@@ -95,7 +98,7 @@ func (c Claim) Status() Status {
 	return c.memo.status()
 }
 
-// Expect notes how many rows the handoff has in all, and returns by table those already written.
+// Expect notes how many rows the call has in all, and returns by table those already written.
 func (c Claim) Expect(total int) map[string]RowSet {
 	c.ledger.mu.Lock()
 	defer c.ledger.mu.Unlock()
@@ -111,16 +114,22 @@ func (c Claim) Expect(total int) map[string]RowSet {
 	return written
 }
 
-// Bind ties the key to its bytes even if none of its rows is written.
+// Bind ties the key to its bytes even if none of its rows is written. It writes to the disk.
 func (c Claim) Bind() {
 	l := c.ledger
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if c.memo.charged == 0 {
+	remembered := c.memo.charged > 0
+	if !remembered {
 		l.remember(c.memo, time.Now().UnixMilli())
-		// On a full disk this lasts only until a restart, and no batch is taken before that is mended.
-		_ = l.appendLog([]*memo{c.memo})
 	}
+	l.mu.Unlock()
+	if remembered {
+		return
+	}
+	l.logMu.Lock()
+	defer l.logMu.Unlock()
+	// On a full disk this lasts only until a restart, and no batch is taken before that is mended.
+	_ = l.appendLog([]*memo{c.memo})
 }
 
 // Rebind ties a bound key to other bytes, unless some of its rows are taken.
@@ -128,25 +137,30 @@ func (l *Ledger) Rebind(key Key, digest uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if m := l.memos[key]; m != nil && m.Digest != digest && !m.status().Taken {
-		m.Digest, m.Total = digest, 0
+		m.Digest = digest
+		m.Total = 0
 	}
 }
 
 // Release gives the key up. A key of which nothing was written is forgotten, unless it is bound.
 func (c Claim) Release() {
-	l, m := c.ledger, c.memo
-	var waiting []func()
-	l.mu.Lock()
-	if m.owners--; m.owners == 0 {
-		if waiting = l.waiting[m.Key]; waiting != nil {
-			delete(l.waiting, m.Key)
-		}
-		if m.charged == 0 {
-			delete(l.memos, m.Key)
-		}
-	}
-	l.mu.Unlock()
-	for _, released := range waiting {
+	for _, released := range c.ledger.disown(c.memo) {
 		released()
 	}
+}
+
+// disown returns those who wait for the key, if it is now free.
+func (l *Ledger) disown(m *memo) []func() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m.owners--
+	if m.owners > 0 {
+		return nil
+	}
+	if m.charged == 0 {
+		delete(l.memos, m.Key)
+	}
+	waiting := l.waiting[m.Key]
+	delete(l.waiting, m.Key)
+	return waiting
 }

@@ -10,7 +10,7 @@ import (
 // A Key stands for a caller's key within its tenant and table.
 type Key [16]byte
 
-// NewKey derives the Key of one handoff. The scope is a table or a signal.
+// NewKey derives the Key of one call. The scope is a table or a signal.
 func NewKey(tenant, scope, key string, piece int) Key {
 	text := binary.AppendVarint(make([]byte, 0, 160), int64(piece))
 	for _, part := range [...]string{tenant, scope, key} {
@@ -20,7 +20,7 @@ func NewKey(tenant, scope, key string, piece int) Key {
 	return Key(sum[:])
 }
 
-// A RowSet is a set of a handoff's rows for one table, a bit each.
+// A RowSet is a set of a call's rows for one table, a bit each.
 type RowSet []byte
 
 // Add puts a row in the set.
@@ -70,7 +70,7 @@ type tableRows struct {
 
 func (s *state) complete() bool { return s.Written > 0 && s.Written >= s.Total }
 
-// add notes rows as written; nil stands for all of the handoff's. It reports whether any were new.
+// add notes rows as written; nil stands for all of the call's. It reports whether any were new.
 func (s *state) add(table string, rows RowSet) bool {
 	if s.complete() {
 		return false
@@ -79,7 +79,8 @@ func (s *state) add(table string, rows RowSet) bool {
 	if rows != nil {
 		at := slices.IndexFunc(s.Tables, func(t tableRows) bool { return t.Table == table })
 		if at < 0 {
-			at, s.Tables = len(s.Tables), append(s.Tables, tableRows{Table: table})
+			at = len(s.Tables)
+			s.Tables = append(s.Tables, tableRows{Table: table})
 		}
 		added = int32(s.Tables[at].Rows.merge(rows))
 	}

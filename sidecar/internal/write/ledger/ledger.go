@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -27,9 +28,17 @@ type Options struct {
 
 // A Ledger is an open state directory. It is safe for concurrent use.
 type Ledger struct {
-	Options
-	lock *os.File
+	options    Options
+	lock       *os.File
+	spoolBytes atomic.Int64
 
+	// logMu is held while the key log is written, and is taken before mu.
+	logMu sync.Mutex
+	log   keyLog
+	// unlogged are landed batches whose keys the log could not take. Their files stand in for it.
+	unlogged []*Batch
+
+	// mu guards what is in memory. Calls need it, so it is never held for a disk.
 	mu      sync.Mutex
 	memos   map[Key]*memo
 	waiting map[Key][]func()
@@ -38,11 +47,7 @@ type Ledger struct {
 	// forgottenAt is the time of the last turn that left the queue.
 	forgottenAt int64
 	// horizon is the time, in Unix milliseconds, before which a written key may be forgotten.
-	horizon    int64
-	log        keyLog
-	spoolBytes int64
-	// unlogged are landed batches whose keys the log could not take. Their files stand in for it.
-	unlogged []*Batch
+	horizon int64
 }
 
 // A place is one turn of a key in the order of forgetting.
@@ -61,9 +66,10 @@ func Open(options Options) (*Ledger, []*Batch, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("state directory %s (--state-dir): %w", options.Dir, err)
 	}
-	l := &Ledger{Options: options, lock: lock, memos: map[Key]*memo{}, waiting: map[Key][]func(){}}
+	l := &Ledger{options: options, lock: lock, memos: map[Key]*memo{}, waiting: map[Key][]func(){}}
 	var unfinished []*Batch
-	if err = l.readLog(); err == nil {
+	err = l.readLog()
+	if err == nil {
 		unfinished, err = l.readSpool()
 	}
 	if err != nil {
@@ -71,21 +77,19 @@ func Open(options Options) (*Ledger, []*Batch, error) {
 	}
 	// On a full disk the sidecar still starts, finishes what it has, and refuses new batches.
 	if err := l.catchUp(); err != nil {
-		l.Log.Error("cannot write to the state directory", "error", err)
+		l.options.Log.Error("cannot write to the state directory", "error", err)
 	}
 	return l, unfinished, nil
 }
 
+// lockDir leaves the mode of a directory that exists alone. The files in it are private either way.
 func lockDir(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	if err := os.Chmod(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("it must be writable and belong to the sidecar's user: %w", err)
-	}
 	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("it must be writable by the sidecar's user: %w", err)
 	}
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		return nil, errors.Join(fmt.Errorf("another sidecar is using it: %w", err), lock.Close())
@@ -95,46 +99,50 @@ func lockDir(dir string) (*os.File, error) {
 
 // Close unlocks the directory. Unfinished batches stay in it.
 func (l *Ledger) Close() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.logMu.Lock()
+	defer l.logMu.Unlock()
 	return errors.Join(l.log.close(), l.lock.Close())
 }
 
 // SpoolBytes is the size of the frozen batches on disk.
-func (l *Ledger) SpoolBytes() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.spoolBytes
-}
+func (l *Ledger) SpoolBytes() int64 { return l.spoolBytes.Load() }
 
 // Expire forgets the keys that are past the window.
 func (l *Ledger) Expire() {
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.forget()
+	l.mu.Unlock()
+
+	l.logMu.Lock()
+	defer l.logMu.Unlock()
 	l.pruneLog()
 }
 
 // remember gives a key a new turn, from this time.
 func (l *Ledger) remember(m *memo, at int64) {
 	l.weight += int(m.weight() - m.charged)
-	m.charged, m.turn = m.weight(), m.turn+1
-	if l.queue = append(l.queue, place{m, at, m.turn}); len(l.queue) > 2*l.weight+1024 {
+	m.charged = m.weight()
+	m.turn++
+	l.queue = append(l.queue, place{m, at, m.turn})
+	if len(l.queue) > 2*l.weight+1024 {
 		l.queue = slices.DeleteFunc(l.queue, place.superseded)
 	}
 }
 
 func (l *Ledger) forget() {
-	oldest := time.Now().Add(-l.KeyWindow).UnixMilli()
-	for len(l.queue) > 0 && (l.weight > l.MaxKeys || l.queue[0].at < oldest) {
+	oldest := time.Now().Add(-l.options.KeyWindow).UnixMilli()
+	for len(l.queue) > 0 && (l.weight > l.options.MaxKeys || l.queue[0].at < oldest) {
 		first := l.queue[0]
-		l.queue[0], l.queue = place{}, l.queue[1:]
+		l.queue[0] = place{}
+		l.queue = l.queue[1:]
 		if first.superseded() {
 			continue
 		}
 		l.weight -= int(first.memo.charged)
-		l.forgottenAt, l.horizon = first.at, max(l.horizon, first.at+1)
-		if first.memo.charged = 0; first.memo.owners == 0 {
+		l.forgottenAt = first.at
+		l.horizon = max(l.horizon, first.at+1)
+		first.memo.charged = 0
+		if first.memo.owners == 0 {
 			delete(l.memos, first.memo.Key)
 		}
 	}

@@ -40,12 +40,12 @@ func open(t testing.TB, o Options) (*Ledger, []*Batch) {
 func reopen(t *testing.T, l *Ledger) (*Ledger, []*Batch) {
 	t.Helper()
 	_ = l.Close()
-	return open(t, l.Options)
+	return open(t, l.options)
 }
 
 func key(name string) Key { return NewKey("", "t", name, 0) }
 
-// freeze spools some of the ten rows of a handoff; none stands for all.
+// freeze spools some of the ten rows of a call; none stands for all.
 func freeze(l *Ledger, name string, written ...int) (*Batch, error) {
 	share := Share{Claim: must(l.Claim(key(name), 7, time.Time{}, nil))}
 	share.Claim.Expect(10)
@@ -83,8 +83,8 @@ func checkFilled(t *testing.T, l *Ledger, unfinished []*Batch) {
 		t.Fatalf("whole %+v, part %+v, %d unfinished", status(l, "whole"), status(l, "part"), len(unfinished))
 	}
 	b := unfinished[0]
-	if body := must(io.ReadAll(b.Frozen.Body.Open())); !bytes.Contains(body, []byte("rows of part")) ||
-		b.Attempt != (Attempt{Token: "token", Since: 5, Address: "db:8123"}) || b.Destination.URL != "http://writer@db/otel" {
+	if body := must(io.ReadAll(b.Manifest.Frozen.Body.Open())); !bytes.Contains(body, []byte("rows of part")) ||
+		b.Attempt != (Attempt{Token: "token", Since: 5, Address: "db:8123"}) || b.Manifest.Destination.URL != "http://writer@db/otel" {
 		t.Fatalf("recovered %+v with body %q", b, body)
 	}
 	released := false
@@ -99,14 +99,14 @@ func checkFilled(t *testing.T, l *Ledger, unfinished []*Batch) {
 }
 
 func TestKeysAndBatchesSurviveARestart(t *testing.T) {
-	l, _ := open(t, options(t.TempDir()))
+	l, _ := open(t, options(filepath.Join(t.TempDir(), "state")))
 	fill(l)
 	l, unfinished := reopen(t, l)
 	checkFilled(t, l, unfinished)
 	if _, err := l.Claim(key("whole"), 8, time.Time{}, nil); protocol.AsError(err, "").Code != protocol.KeyReused {
 		t.Fatalf("other bytes under a used key: %v", err)
 	}
-	for _, path := range append(files(l.Dir, ""), l.Dir) {
+	for _, path := range append(files(l.options.Dir, ""), l.options.Dir) {
 		if mode := must(os.Stat(path)).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has mode %s", path, mode)
 		}
@@ -124,7 +124,7 @@ func TestFormatVersion1StillOpens(t *testing.T) {
 
 func TestASecondSidecarIsLockedOut(t *testing.T) {
 	l, _ := open(t, options(t.TempDir()))
-	if _, _, err := Open(l.Options); err == nil || !strings.Contains(err.Error(), "another sidecar") {
+	if _, _, err := Open(l.options); err == nil || !strings.Contains(err.Error(), "another sidecar") {
 		t.Fatal(err)
 	}
 }
@@ -133,11 +133,11 @@ func TestEveryTornTailIsCutOff(t *testing.T) {
 	for _, prefix := range []string{logPrefix, spoolPrefix} {
 		source, _ := open(t, options(t.TempDir()))
 		fill(source)
-		name := filepath.Base(files(source.Dir, prefix)[0])
-		whole := must(os.ReadFile(filepath.Join(source.Dir, name)))
+		name := filepath.Base(files(source.options.Dir, prefix)[0])
+		whole := must(os.ReadFile(filepath.Join(source.options.Dir, name)))
 		for length := range whole {
 			dir := t.TempDir()
-			if err := errors.Join(os.CopyFS(dir, os.DirFS(source.Dir)), os.Truncate(filepath.Join(dir, name), int64(length))); err != nil {
+			if err := errors.Join(os.CopyFS(dir, os.DirFS(source.options.Dir)), os.Truncate(filepath.Join(dir, name), int64(length))); err != nil {
 				t.Fatal(err)
 			}
 			l, _ := open(t, options(dir))
@@ -155,7 +155,7 @@ func TestEveryTornTailIsCutOff(t *testing.T) {
 func TestADamagedBodyIsNeverSent(t *testing.T) {
 	l, _ := open(t, options(t.TempDir()))
 	fill(l)
-	path := files(l.Dir, spoolPrefix)[0]
+	path := files(l.options.Dir, spoolPrefix)[0]
 	_ = os.WriteFile(path, bytes.Replace(must(os.ReadFile(path)), []byte("rows of"), []byte("rows 0f"), 1), 0o600)
 	if l, unfinished := reopen(t, l); len(unfinished) != 0 || !status(l, "part").Doubt {
 		t.Fatalf("%d unfinished, key %+v", len(unfinished), status(l, "part"))
@@ -188,17 +188,17 @@ func TestOldKeysAreForgottenAndAResendOfOneIsInDoubt(t *testing.T) {
 		land(l, strconv.Itoa(i))
 	}
 	for range 2 {
-		if len(l.memos) != 40 || status(l, "0").Taken || !status(l, "3960").Complete || len(files(l.Dir, logPrefix)) > 40 {
-			t.Fatalf("%d keys in %d files", len(l.memos), len(files(l.Dir, logPrefix)))
+		if len(l.memos) != 40 || status(l, "0").Taken || !status(l, "3960").Complete || len(files(l.options.Dir, logPrefix)) > 40 {
+			t.Fatalf("%d keys in %d files", len(l.memos), len(files(l.options.Dir, logPrefix)))
 		}
 		if !l.Status(key("0"), firstSent).Doubt {
 			t.Fatal("a resend of a forgotten key is trusted")
 		}
 		l, _ = reopen(t, l)
 	}
-	l.KeyWindow = -time.Second
-	if l.Expire(); len(l.memos) != 0 || len(files(l.Dir, logPrefix)) != 1 {
-		t.Fatalf("past the window: %d keys in %d files", len(l.memos), len(files(l.Dir, logPrefix)))
+	l.options.KeyWindow = -time.Second
+	if l.Expire(); len(l.memos) != 0 || len(files(l.options.Dir, logPrefix)) != 1 {
+		t.Fatalf("past the window: %d keys in %d files", len(l.memos), len(files(l.options.Dir, logPrefix)))
 	}
 }
 
@@ -234,7 +234,7 @@ func TestAFullSpoolRefuses(t *testing.T) {
 	o := options(t.TempDir())
 	o.MaxSpoolBytes = 100
 	l, _ := open(t, o)
-	if _, err := freeze(l, "a"); protocol.AsError(err, "").Code != protocol.Busy || len(files(l.Dir, spoolPrefix)) != 0 || l.SpoolBytes() != 0 {
+	if _, err := freeze(l, "a"); protocol.AsError(err, "").Code != protocol.Busy || len(files(l.options.Dir, spoolPrefix)) != 0 || l.SpoolBytes() != 0 {
 		t.Fatal(err)
 	}
 }
@@ -248,7 +248,7 @@ func TestALogThatCannotBeWrittenLosesNoKeyAndRefusesNewBatches(t *testing.T) {
 	if _, err := freeze(l, "b"); protocol.AsError(err, "").Code != protocol.Unavailable || !strings.Contains(err.Error(), "--state-dir") {
 		t.Fatal(err)
 	}
-	if l, unfinished := reopen(t, l); len(unfinished) != 0 || !status(l, "a").Complete || len(files(l.Dir, spoolPrefix)) != 0 {
+	if l, unfinished := reopen(t, l); len(unfinished) != 0 || !status(l, "a").Complete || len(files(l.options.Dir, spoolPrefix)) != 0 {
 		t.Fatalf("%d unfinished, key %+v", len(unfinished), status(l, "a"))
 	}
 }
@@ -268,4 +268,21 @@ func FuzzStateDirectory(f *testing.F) {
 			t.Fatalf("%d unfinished, key %+v", len(unfinished), status(l, "later"))
 		}
 	})
+}
+
+func TestKeysAreServedWhileTheLogIsStalled(t *testing.T) {
+	l, _ := open(t, options(t.TempDir()))
+	b := must(freeze(l, "a"))
+	l.logMu.Lock() // as a write that the disk holds up does
+	landed := make(chan struct{})
+	go func() {
+		b.Land(false)
+		close(landed)
+	}()
+	must(l.Claim(key("b"), 7, time.Time{}, nil)).Release()
+	if got := status(l, "a"); !got.Taken || got.Complete || l.SpoolBytes() == 0 {
+		t.Errorf("before the log has it: %+v", got)
+	}
+	l.logMu.Unlock()
+	<-landed
 }

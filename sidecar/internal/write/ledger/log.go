@@ -70,7 +70,8 @@ func (l *Ledger) readLogFile(path string) error {
 	file, rest := logFile{path: path}, data[min(startBytes, len(data)):]
 	for len(rest) > 0 {
 		var record logRecord
-		if rest, err = nextRecord(rest, &record); err != nil {
+		rest, err = nextRecord(rest, &record)
+		if err != nil {
 			break
 		}
 		if file.firstAt == 0 {
@@ -81,7 +82,7 @@ func (l *Ledger) readLogFile(path string) error {
 	}
 	if len(rest) > 0 {
 		// After a kill the record's batch is still in the spool. Damage could have hit any record.
-		l.Log.Warn("cut a torn tail off the key log", "file", path, "bytes", len(rest))
+		l.options.Log.Warn("cut a torn tail off the key log", "file", path, "bytes", len(rest))
 		l.distrust()
 		if err := os.Truncate(path, int64(len(data)-len(rest))); err != nil {
 			return err
@@ -116,33 +117,28 @@ func (l *Ledger) memoFor(s *state) *memo {
 }
 
 func (l *Ledger) keepUnknown(path string) {
-	l.Log.Error("a file in the state directory is of an unknown version; it is kept, for the release that wrote it", "file", path)
+	l.options.Log.Error("a file in the state directory is of an unknown version; it is kept, for the release that wrote it", "file", path)
 	l.distrust()
 }
 
 func (l *Ledger) list(prefix string) ([]string, error) {
-	entries, err := os.ReadDir(l.Dir)
+	entries, err := os.ReadDir(l.options.Dir)
 	var paths []string
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), prefix) {
-			paths = append(paths, filepath.Join(l.Dir, entry.Name()))
+			paths = append(paths, filepath.Join(l.options.Dir, entry.Name()))
 		}
 	}
 	return paths, err
 }
 
-// appendLog records the states of a batch's keys.
+// appendLog records the states that keys have now. The caller holds logMu.
 func (l *Ledger) appendLog(memos []*memo) error {
 	now := time.Now().UnixMilli()
 	if err := l.rotateLog(now); err != nil {
 		return err
 	}
-	record, weight := logRecord{At: now, States: make([]*state, len(memos))}, 0
-	for i, m := range memos {
-		record.States[i] = &m.state
-		weight += int(m.weight())
-	}
-	encoded, err := appendRecord(make([]byte, 0, 64*len(memos)), &record)
+	encoded, weight, err := l.encodeStates(memos, now)
 	if err != nil {
 		return err
 	}
@@ -155,18 +151,30 @@ func (l *Ledger) appendLog(memos []*memo) error {
 	return nil
 }
 
+func (l *Ledger) encodeStates(memos []*memo, now int64) (encoded []byte, weight int, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	record := logRecord{At: now, States: make([]*state, len(memos))}
+	for i, m := range memos {
+		record.States[i] = &m.state
+		weight += int(m.weight())
+	}
+	encoded, err = appendRecord(make([]byte, 0, 64*len(memos)), &record)
+	return encoded, weight, err
+}
+
 // rotateLog makes sure that there is a current file with room.
 func (l *Ledger) rotateLog(now int64) error {
 	log := &l.log
-	if log.current != nil && log.weight <= l.MaxKeys/logFiles &&
-		now-log.files[len(log.files)-1].firstAt <= l.KeyWindow.Milliseconds()/logFiles {
+	if log.current != nil && log.weight <= l.options.MaxKeys/logFiles &&
+		now-log.files[len(log.files)-1].firstAt <= l.options.KeyWindow.Milliseconds()/logFiles {
 		return nil
 	}
 	start, err := appendRecord(fileStart(), &logRecord{At: now})
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(l.Dir, fmt.Sprintf("%s%012d", logPrefix, log.next))
+	path := filepath.Join(l.options.Dir, fmt.Sprintf("%s%012d", logPrefix, log.next))
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
@@ -182,10 +190,12 @@ func (l *Ledger) rotateLog(now int64) error {
 
 // pruneLog deletes the files whose keys are all forgotten. The newest stays, as it dates the ledger.
 func (l *Ledger) pruneLog() {
-	needed := max(l.forgottenAt, time.Now().Add(-l.KeyWindow).UnixMilli())
+	l.mu.Lock()
+	needed := max(l.forgottenAt, time.Now().Add(-l.options.KeyWindow).UnixMilli())
+	l.mu.Unlock()
 	for len(l.log.files) > 1 && l.log.files[0].lastAt < needed {
 		if err := os.Remove(l.log.files[0].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			l.Log.Warn("cannot delete an old key log", "error", err)
+			l.options.Log.Warn("cannot delete an old key log", "error", err)
 			return
 		}
 		l.log.files = l.log.files[1:]

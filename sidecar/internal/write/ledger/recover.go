@@ -41,7 +41,7 @@ func (b *Batch) recover() (bool, error) {
 		l.keepUnknown(b.path)
 		return false, b.file.Close()
 	case errors.Is(err, errTorn):
-		l.Log.Error("deleted a damaged batch; no receipt was given for its rows", "file", b.path)
+		l.options.Log.Error("deleted a damaged batch; no receipt was given for its rows", "file", b.path)
 		l.distrust()
 		return false, b.remove()
 	case errors.Is(err, errNeverSent):
@@ -49,16 +49,17 @@ func (b *Batch) recover() (bool, error) {
 	case err != nil:
 		return false, err
 	}
-	if missing := b.adopt(); !missing || strings.HasSuffix(b.path, landedSuffix) {
+	missing := b.adopt()
+	if !missing || strings.HasSuffix(b.path, landedSuffix) {
 		b.Land(b.Attempt.Doubt)
 		return false, nil
 	}
 	checksum := crc32.New(castagnoli)
-	if _, err := io.Copy(checksum, b.Frozen.Body.Open()); err != nil {
+	if _, err := io.Copy(checksum, b.Manifest.Frozen.Body.Open()); err != nil {
 		return false, err
 	}
-	if checksum.Sum32() != b.BodyChecksum {
-		l.Log.Error("deleted a damaged batch; no receipt was given for its rows", "file", b.path)
+	if checksum.Sum32() != b.Manifest.BodyChecksum {
+		l.options.Log.Error("deleted a damaged batch; no receipt was given for its rows", "file", b.path)
 		return false, b.Drop(b.Attempt.Since != 0 || b.Attempt.Doubt)
 	}
 	return true, nil
@@ -87,14 +88,16 @@ func (b *Batch) read() error {
 	if err != nil {
 		return err
 	}
-	if rest, err = nextRecord(rest, &b.Manifest); err != nil || b.Frozen.Body.Bytes != bodyBytes {
+	rest, err = nextRecord(rest, &b.Manifest)
+	if err != nil || b.Manifest.Frozen.Body.Bytes != bodyBytes {
 		return errTorn
 	}
-	b.Frozen.Body.Data = io.NewSectionReader(b.file, bodyOffset, bodyBytes)
-	b.Attempt = b.firstAttempt()
+	b.Manifest.Frozen.Body.Data = io.NewSectionReader(b.file, bodyOffset, bodyBytes)
+	b.Attempt = b.Manifest.firstAttempt()
 	for err == nil {
 		var attempt Attempt
-		if rest, err = nextRecord(rest, &attempt); err == nil {
+		rest, err = nextRecord(rest, &attempt)
+		if err == nil {
 			b.Attempt = attempt
 		}
 	}
@@ -105,13 +108,15 @@ func (b *Batch) read() error {
 
 // adopt makes the batch an owner of its keys, and reports whether the log lacks any of its rows.
 func (b *Batch) adopt() (missing bool) {
-	for _, entry := range b.Entries {
+	for _, entry := range b.Manifest.Entries {
 		m := b.ledger.memoFor(&state{Key: entry.Key, Digest: entry.Digest, SeenAt: entry.SeenAt, Total: entry.Total, Doubt: entry.Doubt})
 		// The log can have the key from before it was rebound, or its rows were counted.
 		if m.Digest != entry.Digest && m.Written == 0 {
-			m.Digest, m.Total = entry.Digest, 0
+			m.Digest = entry.Digest
+			m.Total = 0
 		}
-		m.Total, m.Doubt = max(m.Total, entry.Total), m.Doubt || entry.Doubt
+		m.Total = max(m.Total, entry.Total)
+		m.Doubt = m.Doubt || entry.Doubt
 		m.owners++
 		b.memos = append(b.memos, m)
 
@@ -120,7 +125,7 @@ func (b *Batch) adopt() (missing bool) {
 		for i := range trial.Tables {
 			trial.Tables[i].Rows = slices.Clone(trial.Tables[i].Rows)
 		}
-		missing = trial.add(b.Frozen.Target.Table, entry.Rows) || missing
+		missing = trial.add(b.Manifest.Frozen.Target.Table, entry.Rows) || missing
 	}
 	return missing
 }

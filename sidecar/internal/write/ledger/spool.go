@@ -5,11 +5,13 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/rows"
@@ -43,7 +45,7 @@ type Manifest struct {
 	BodyChecksum uint32  `msgpack:"bodyChecksum"`
 }
 
-// An Entry is the rows that a batch has of one handoff.
+// An Entry is the rows that a batch has of one call.
 type Entry struct {
 	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // read by the encoder
 	Key      Key
@@ -51,7 +53,7 @@ type Entry struct {
 	SeenAt   int64
 	Total    int32
 	Doubt    bool
-	// Rows is nil when the batch has all of the handoff's rows.
+	// Rows is nil when the batch has all of the call's rows.
 	Rows RowSet
 }
 
@@ -71,8 +73,8 @@ type Attempt struct {
 
 // A Batch is a frozen batch in the spool. One goroutine uses it, and ends with Land, Drop or Leave.
 type Batch struct {
-	Manifest
-	Attempt Attempt
+	Manifest Manifest
+	Attempt  Attempt
 
 	ledger    *Ledger
 	memos     []*memo // one for each entry
@@ -93,24 +95,27 @@ var spoolWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 1
 // Freeze writes a batch to the spool, with the body that write makes. The manifest's body, entries
 // and checksum are filled in, and its token if it has none.
 func (l *Ledger) Freeze(manifest Manifest, shares []Share, write func(*rows.Writer) error) (*Batch, error) {
-	name := rand.Text()
-	if manifest.CallersToken = manifest.Frozen.Token != ""; !manifest.CallersToken {
-		manifest.Frozen.Token = name
-	}
-	b := &Batch{Manifest: manifest, ledger: l, path: filepath.Join(l.Dir, spoolPrefix+name)}
-	err := b.enter(shares)
-	if b.Attempt = b.firstAttempt(); err == nil {
-		b.file, err = os.OpenFile(b.path, os.O_CREATE|os.O_EXCL|os.O_RDWR, 0o600)
-	}
-	if err == nil {
-		if err = b.write(write); err != nil {
-			err = errors.Join(err, b.remove())
-		}
-	}
-	if _, onDisk := errors.AsType[*os.PathError](err); onDisk {
+	if err := l.catchUp(); err != nil {
 		return nil, diskFault(err)
 	}
-	return b, err
+	name := rand.Text()
+	manifest.CallersToken = manifest.Frozen.Token != ""
+	if !manifest.CallersToken {
+		manifest.Frozen.Token = name
+	}
+	b := &Batch{Manifest: manifest, ledger: l, path: filepath.Join(l.options.Dir, spoolPrefix+name)}
+	b.enter(shares)
+	b.Attempt = b.Manifest.firstAttempt()
+
+	file, err := os.OpenFile(b.path, os.O_CREATE|os.O_EXCL|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, diskFault(err)
+	}
+	b.file = file
+	if err := b.write(write); err != nil {
+		return nil, diskFault(errors.Join(err, b.remove()))
+	}
+	return b, nil
 }
 
 // firstAttempt is the state before any send. A caller's token may already be open from an earlier batch.
@@ -121,21 +126,31 @@ func (m *Manifest) firstAttempt() Attempt {
 	return Attempt{Token: m.Frozen.Token}
 }
 
+// ErrFull is in the chain of an error that a smaller batch, or the end of another, can mend.
+var ErrFull = errors.New("the state directory is full")
+
+// diskFault words a failure of the disk for a caller. It passes any other error on.
 func diskFault(err error) error {
-	return protocol.Errorf(protocol.Unavailable, "the sidecar cannot write to its state directory (--state-dir), so it sends nothing: %v", err)
+	if _, onDisk := errors.AsType[*os.PathError](err); !onDisk {
+		return err
+	}
+	fault := protocol.Errorf(protocol.Unavailable, "the sidecar cannot write to its state directory (--state-dir), so it sends nothing: %v", err)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
+		return fmt.Errorf("%w: %w", ErrFull, fault)
+	}
+	return fault
 }
 
-func (b *Batch) enter(shares []Share) error {
-	l := b.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	b.Entries, b.memos = make([]Entry, len(shares)), make([]*memo, len(shares))
+func (b *Batch) enter(shares []Share) {
+	b.Manifest.Entries = make([]Entry, len(shares))
+	b.memos = make([]*memo, len(shares))
+	b.ledger.mu.Lock()
+	defer b.ledger.mu.Unlock()
 	for i, share := range shares {
 		m := share.Claim.memo
 		b.memos[i] = m
-		b.Entries[i] = Entry{Key: m.Key, Digest: m.Digest, SeenAt: m.SeenAt, Total: m.Total, Doubt: m.Doubt, Rows: share.Rows}
+		b.Manifest.Entries[i] = Entry{Key: m.Key, Digest: m.Digest, SeenAt: m.SeenAt, Total: m.Total, Doubt: m.Doubt, Rows: share.Rows}
 	}
-	return l.catchUp()
 }
 
 func (b *Batch) write(write func(*rows.Writer) error) error {
@@ -151,8 +166,9 @@ func (b *Batch) write(write func(*rows.Writer) error) error {
 		return err
 	}
 	body.Data = io.NewSectionReader(b.file, bodyOffset, body.Bytes)
-	b.Frozen.Body, b.BodyChecksum = body, checksum.Sum32()
-	record, err := appendRecord(make([]byte, 0, 1024+48*len(b.Entries)), &b.Manifest)
+	b.Manifest.Frozen.Body = body
+	b.Manifest.BodyChecksum = checksum.Sum32()
+	record, err := appendRecord(make([]byte, 0, 1024+48*len(b.Manifest.Entries)), &b.Manifest)
 	if err != nil {
 		return err
 	}
@@ -167,14 +183,15 @@ func (b *Batch) write(write func(*rows.Writer) error) error {
 }
 
 // A tail appends to a batch's file, within the spool's limit.
-type tail struct{ *Batch }
+type tail struct{ batch *Batch }
 
 func (t tail) Write(data []byte) (int, error) {
-	if spool := t.ledger.SpoolBytes(); spool+int64(len(data)) > int64(t.ledger.MaxSpoolBytes) {
-		return 0, protocol.Errorf(protocol.Busy, "the spool holds %d bytes of unfinished batches, and its limit is %d (--max-spool-bytes)",
-			spool, t.ledger.MaxSpoolBytes)
+	l := t.batch.ledger
+	if l.SpoolBytes()+int64(len(data)) > int64(l.options.MaxSpoolBytes) {
+		fault := protocol.Errorf(protocol.Busy, "unfinished batches may take %d bytes (--max-spool-bytes)", l.options.MaxSpoolBytes)
+		return 0, fmt.Errorf("%w: %w", ErrFull, fault)
 	}
-	return len(data), t.append(data)
+	return len(data), t.batch.append(data)
 }
 
 func (b *Batch) append(data []byte) error {
@@ -187,9 +204,7 @@ func (b *Batch) append(data []byte) error {
 
 func (b *Batch) grow(bytes int64) {
 	b.bytes += bytes
-	b.ledger.mu.Lock()
-	defer b.ledger.mu.Unlock()
-	b.ledger.spoolBytes += bytes
+	b.ledger.spoolBytes.Add(bytes)
 }
 
 // Note records an attempt, so that it is known after a crash.

@@ -12,10 +12,10 @@ import (
 func (b *Batch) Land(doubt bool) {
 	l := b.ledger
 	if err := b.record(true, doubt); err != nil {
-		l.Log.Error("cannot write the key log; new batches are refused until that works again", "error", err)
+		l.options.Log.Error("cannot write the key log; new batches are refused until that works again", "error", err)
 		b.standIn()
 	} else if err := b.remove(); err != nil {
-		l.Log.Error("cannot delete a finished batch", "error", err)
+		l.options.Log.Error("cannot delete a finished batch", "error", err)
 	}
 	b.release()
 }
@@ -40,18 +40,25 @@ func (b *Batch) Leave() error { return b.file.Close() }
 
 func (b *Batch) record(landed, doubt bool) error {
 	l := b.ledger
+	l.logMu.Lock()
+	defer l.logMu.Unlock()
+	b.updateKeys(landed, doubt)
+	return l.appendLog(b.memos)
+}
+
+func (b *Batch) updateKeys(landed, doubt bool) {
+	l := b.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now().UnixMilli()
 	for i, m := range b.memos {
 		if landed {
-			m.add(b.Frozen.Target.Table, b.Entries[i].Rows)
+			m.add(b.Manifest.Frozen.Target.Table, b.Manifest.Entries[i].Rows)
 		}
 		m.Doubt = m.Doubt || doubt
 		l.remember(m, now)
 	}
 	l.forget()
-	return l.appendLog(b.memos)
 }
 
 // standIn keeps a landed batch's file in place of the log. Renaming works on a full disk.
@@ -59,20 +66,23 @@ func (b *Batch) standIn() {
 	l := b.ledger
 	err := b.file.Close()
 	if !strings.HasSuffix(b.path, landedSuffix) {
-		if err = os.Rename(b.path, b.path+landedSuffix); err == nil {
+		err = os.Rename(b.path, b.path+landedSuffix)
+		if err == nil {
 			b.path += landedSuffix
 		}
 	}
 	if err != nil {
-		l.Log.Error("cannot mark a batch as finished; a restarted sidecar will send it again under its token", "error", err)
+		l.options.Log.Error("cannot mark a batch as finished; a restarted sidecar will send it again under its token", "error", err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.logMu.Lock()
+	defer l.logMu.Unlock()
 	l.unlogged = append(l.unlogged, b)
 }
 
 // catchUp brings the log up to date, or says why no batch can be taken.
 func (l *Ledger) catchUp() error {
+	l.logMu.Lock()
+	defer l.logMu.Unlock()
 	for len(l.unlogged) > 0 {
 		b := l.unlogged[0]
 		if err := l.appendLog(b.memos); err != nil {
@@ -81,13 +91,13 @@ func (l *Ledger) catchUp() error {
 		if err := os.Remove(b.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		l.spoolBytes -= b.bytes
+		l.spoolBytes.Add(-b.bytes)
 		l.unlogged = l.unlogged[1:]
 	}
 	return l.rotateLog(time.Now().UnixMilli())
 }
 
-// release gives up the keys of a recovered batch. Those of any other belong to their handoffs.
+// release gives up the keys of a recovered batch. Those of any other belong to their calls.
 func (b *Batch) release() {
 	if b.recovered {
 		for _, m := range b.memos {

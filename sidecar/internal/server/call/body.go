@@ -1,0 +1,61 @@
+package call
+
+import "outrigger/sidecar/internal/memory"
+
+// A body is a call's payload, and the memory for it and for what is made of it.
+type body struct {
+	bytes []byte
+	// early holds bytes if they came with the call. Otherwise account does.
+	early, account *memory.Account
+}
+
+// readEarly keeps a body that came with its call, if the waiting room has space for it.
+func (b *body) readEarly(waitingRoom *memory.Budget, size int, read func([]byte) error) error {
+	b.early = waitingRoom.Open()
+	buffer, noRoom := b.early.Alloc(size)
+	if noRoom != nil {
+		b.dropEarly()
+		return nil //nolint:nilerr // the host is asked for the body again when the call has its turn
+	}
+	b.bytes = buffer[:size]
+	return read(b.bytes)
+}
+
+func (b *body) dropEarly() {
+	if b.early != nil {
+		b.early.Close()
+		b.early = nil
+		b.bytes = nil
+	}
+}
+
+func (b *body) dropMemory() {
+	if b.account != nil {
+		b.account.Close()
+		b.account = nil
+		b.bytes = nil
+	}
+}
+
+// owned returns the bytes in memory of the account, where they can outlive the waiting room.
+func (b *body) owned() ([]byte, error) {
+	if b.early == nil {
+		return b.bytes, nil
+	}
+	buffer, err := b.account.Alloc(len(b.bytes))
+	if err != nil {
+		return nil, err
+	}
+	return append(buffer, b.bytes...), nil
+}
+
+func (c *call) hasWholeBody() bool { return len(c.body.bytes) == c.request.header.Size }
+
+// makeBuffer serves the state filling, without the lock.
+func (c *call) makeBuffer() {
+	buffer, err := c.body.account.Alloc(c.request.header.Size)
+	c.session.dispatcher.lock()
+	defer c.session.dispatcher.unlock()
+	c.body.bytes = buffer
+	c.onBufferMade(err)
+}

@@ -1,0 +1,144 @@
+package call
+
+import (
+	"slices"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/write/batch"
+	"outrigger/sidecar/internal/write/ledger"
+)
+
+// pieces are one connection's calls that share a key, because they carry long rows. They go to the
+// batcher in the order of their numbers, and none does after an earlier one has failed.
+type pieces struct {
+	// name is the key of piece 0.
+	name ledger.Key
+	// ahead are those that are neither batched nor ended, and batched counts the batched ones.
+	ahead   []*call
+	batched int
+
+	// sequence keeps the batched pieces in order within queue, and has had all before nextPiece. It is
+	// closed once one of them has failed.
+	sequence  *batch.Sequence
+	queue     *queue
+	nextPiece int
+	closed    bool
+
+	// failure stands until failedPiece, or an earlier one, is sent again.
+	failure     *protocol.Error
+	failedPiece int
+}
+
+// holdsBack reports whether a piece has to wait for others.
+func (p *pieces) holdsBack(c *call) bool {
+	first := 0
+	if p.batched > 0 {
+		// A sequence that the piece cannot join must end first, as after a change of the tenant's settings.
+		if p.closed || p.queue != c.queue {
+			return true
+		}
+		first = p.nextPiece // a second call with this key may be repeating those before
+	}
+	return slices.ContainsFunc(p.ahead, func(other *call) bool {
+		number := other.request.header.Piece
+		return first <= number && number < c.request.header.Piece
+	})
+}
+
+func (p *pieces) sequenceFor(c *call) *batch.Sequence {
+	if p.batched == 0 {
+		p.sequence = &batch.Sequence{}
+		p.queue = c.queue
+		p.closed = false
+	}
+	p.nextPiece = c.request.header.Piece + 1
+	return p.sequence
+}
+
+func (p *pieces) noteFailure(c *call, err *protocol.Error) {
+	number := c.request.header.Piece
+	if c.state == batched {
+		p.closed = true
+	}
+	// A key that belongs to other bytes must not stop the pieces of its owner.
+	if err.Code != protocol.KeyReused && (p.failure == nil || number < p.failedPiece) {
+		p.failure = err
+		p.failedPiece = number
+	}
+}
+
+func (p *pieces) failureBefore(c *call) *protocol.Error {
+	if p.failure == nil || c.request.header.Piece <= p.failedPiece {
+		return nil
+	}
+	return batch.AfterFailure(p.failure)
+}
+
+func (p *pieces) join(c *call) {
+	p.ahead = append(p.ahead, c)
+	if c.request.header.Piece <= p.failedPiece {
+		p.failure = nil
+	}
+}
+
+// track follows a piece's change of state.
+func (p *pieces) track(c *call, previous, next state) {
+	if previous == batched {
+		p.batched--
+	}
+	if next == batched {
+		p.batched++
+	}
+	if next != batched && next != ended && previous != batched {
+		return
+	}
+	p.ahead = slices.DeleteFunc(p.ahead, func(other *call) bool { return other == c })
+	for _, other := range p.ahead {
+		other.queue.admission.Wake()
+	}
+}
+
+// maxFailedKeys bounds the failures that a connection remembers for pieces that may still be on their way.
+const maxFailedKeys = 1024
+
+// longRows has a connection's pieces by their name.
+type longRows struct {
+	byName map[ledger.Key]*pieces
+	// failed are those that are kept for their failure alone, oldest first.
+	failed []*pieces
+}
+
+func (l *longRows) join(c *call) {
+	name := c.request.key
+	if c.request.header.Piece != 0 {
+		name = c.request.keyOf(0)
+	}
+	if l.byName[name] == nil {
+		l.byName[name] = &pieces{name: name}
+	}
+	c.insert.pieces = l.byName[name]
+	c.insert.pieces.join(c)
+}
+
+// tidy forgets pieces of which none is left, and the oldest failure if there are too many.
+func (l *longRows) tidy(p *pieces) {
+	if p.failure == nil {
+		l.forget(p)
+		return
+	}
+	if len(l.failed) == maxFailedKeys {
+		l.forget(l.failed[0])
+		l.failed = l.failed[1:]
+	}
+	if p.idle() {
+		l.failed = append(l.failed, p)
+	}
+}
+
+func (l *longRows) forget(p *pieces) {
+	if p.idle() && l.byName[p.name] == p {
+		delete(l.byName, p.name)
+	}
+}
+
+func (p *pieces) idle() bool { return len(p.ahead) == 0 && p.batched == 0 }

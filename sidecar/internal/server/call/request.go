@@ -1,0 +1,107 @@
+package call
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/write/ledger"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+	longestTimeout = 24 * time.Hour
+	// replyTime is what an answer needs to reach a caller before its own timeout.
+	replyTime    = 250 * time.Millisecond
+	maxNameBytes = 1024
+	// callBytes is about what the sidecar keeps for a call beside its header and its body.
+	callBytes = 1100
+)
+
+// A request is what a call asks for. It never changes.
+type request struct {
+	header       protocol.Header
+	labelledJSON bool
+	key          ledger.Key
+	arrived      time.Time
+	// lastMoment is when an answer must leave to be in time.
+	lastMoment time.Time
+	// firstSent is zero unless the client is repeating the call by itself.
+	firstSent time.Time
+}
+
+// newRequest reads a call's first frame. With an error, the call is refused by its header alone.
+func newRequest(frame *protocol.Frame, options *Options) (request, error) {
+	r := request{header: frame.Header, arrived: time.Now()}
+	timeout := defaultTimeout
+	if frame.TimeoutMs > 0 {
+		timeout = time.Duration(min(frame.TimeoutMs, longestTimeout.Milliseconds())) * time.Millisecond
+	}
+	r.lastMoment = r.arrived.Add(timeout - min(timeout/10, replyTime))
+	if frame.ResentAfterMs > 0 {
+		r.firstSent = time.UnixMilli(r.arrived.UnixMilli() - frame.ResentAfterMs)
+	}
+	if r.inserts() {
+		r.key = r.keyOf(frame.Piece)
+	}
+	err := r.check(frame.Unknown, options)
+	if err == nil && frame.Type != protocol.TypeInsertRows {
+		r.labelledJSON, err = otlp.IsJSON(frame.ContentType)
+	}
+	return r, err
+}
+
+func (r *request) check(unknownKey error, options *Options) error {
+	h := &r.header
+	isRows := h.Type == protocol.TypeInsertRows
+	switch {
+	case unknownKey != nil:
+		return protocol.Errorf(protocol.Misconfigured, "sidecar %s lacks an option of this call (%v); upgrade it", options.Release, unknownKey)
+	case !r.inserts() && h.Type != protocol.TypeDecode && h.Type != protocol.TypeRows:
+		return protocol.Errorf(protocol.Misconfigured, "sidecar %s lacks the call %.40q; upgrade it", options.Release, h.Type)
+	case h.Size > options.Config.MaxPayloadBytes:
+		return protocol.Errorf(protocol.TooLarge, "the body has %d bytes, and the limit is %d (--max-payload-bytes)", h.Size, options.Config.MaxPayloadBytes)
+	case max(len(h.Key), len(h.Table), len(h.Tenant), len(h.DedupToken)) > maxNameBytes:
+		return protocol.Errorf(protocol.TooLarge, "a key, table, tenant or dedupToken has at most %d bytes", maxNameBytes)
+	case r.inserts() && h.Key == "":
+		return protocol.Errorf(protocol.BadPayload, "an insert needs a key")
+	case isRows && (strings.TrimSpace(h.Table) == "" || h.Signal != "" || h.ContentEncoding != "" || h.Constants != nil):
+		return protocol.Errorf(protocol.BadPayload, "insertRows needs a table, and takes no signal, contentEncoding or constants")
+	case isRows:
+		return clickhouse.CheckSettings(h.Settings)
+	case h.Table != "" || h.Columns != nil || h.Settings != nil || h.DedupToken != "" || h.SkipBadRows:
+		return protocol.Errorf(protocol.BadPayload, "only insertRows takes a table, columns, settings, dedupToken or skipBadRows")
+	case !slices.Contains(protocol.Signals, h.Signal):
+		return protocol.Errorf(protocol.BadPayload, "the signal is %.40q; it must be traces, logs, metrics or profiles", h.Signal)
+	}
+	return nil
+}
+
+func (r *request) inserts() bool {
+	return r.header.Type == protocol.TypeInsert || r.header.Type == protocol.TypeInsertRows
+}
+
+// mayHaveOtherPieces reports whether the call can be one piece of long rows.
+func (r *request) mayHaveOtherPieces() bool {
+	h := &r.header
+	return h.Type == protocol.TypeInsertRows && h.DedupToken == "" && (h.Piece > 0 || !h.Last)
+}
+
+func (r *request) keyOf(piece int) ledger.Key {
+	h := &r.header
+	return ledger.NewKey(h.Tenant, string(h.Signal)+"/"+h.Table, h.Key, piece)
+}
+
+// estimate is the memory to reserve for the body and its stages. An account grows past that while
+// the budget has room, so it need not be right.
+func (r *request) estimate(capacity int) int {
+	size, growth := r.header.Size, 3
+	if encoding := r.header.ContentEncoding; encoding != "" && encoding != "none" && encoding != "identity" {
+		growth = 16
+	}
+	// The size of a buffer is rounded up, by a quarter at most.
+	return max(min(size*growth, capacity/8), size+size/4) + 1024
+}

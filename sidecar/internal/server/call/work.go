@@ -1,0 +1,138 @@
+package call
+
+import (
+	"runtime/debug"
+
+	"outrigger/protocol"
+	"outrigger/sidecar/internal/otlp"
+	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/rows/lines"
+	"outrigger/sidecar/internal/rows/mapping"
+	"outrigger/sidecar/internal/write/batch"
+)
+
+// maxPartitions bounds the batches that one call opens in a table.
+const maxPartitions = 1000
+
+// work serves the state working: it runs the payload through its stages, without the lock.
+func (c *call) work() {
+	if c.request.inserts() {
+		c.workOnInsert()
+	} else {
+		c.workOnTape()
+	}
+}
+
+func (c *call) workOnTape() {
+	tape, err := runStages(c, c.toTape)
+	c.session.dispatcher.lock()
+	defer c.session.dispatcher.unlock()
+	if err != nil {
+		c.onWorkFailed(err)
+		return
+	}
+	c.ticket.Held = c.body.account.Trim()
+	c.onTapeMade(tape)
+}
+
+func (c *call) workOnInsert() {
+	d := c.session.dispatcher
+	c.insert.digest = digestOf(&c.request.header, c.body.bytes)
+	d.lock()
+	proceed := c.onDigested()
+	d.unlock()
+	if !proceed {
+		return
+	}
+
+	stages := c.toSegments
+	if c.request.header.Type == protocol.TypeInsertRows {
+		stages = c.toLines
+	}
+	segments, err := runStages(c, stages)
+	var held int
+	var missing batch.Ranges
+	if err == nil {
+		held = c.body.account.Trim()
+		missing = c.insert.rows.Missing(segments, held)
+	}
+	d.lock()
+	defer d.unlock()
+	if err != nil {
+		c.onWorkFailed(err)
+		return
+	}
+	c.ticket.Held = held
+	c.onRowsMade(missing)
+}
+
+// runStages sees to it that a panic in them fails their call alone.
+func runStages[T any](c *call, stages func() (T, error)) (result T, err error) {
+	defer func() {
+		if recover() != nil {
+			// The panic's value could quote the payload.
+			c.session.dispatcher.options.Log.Error("panic while reading a payload", "stack", string(debug.Stack()))
+			err = protocol.Errorf(protocol.Unavailable, "the sidecar failed on this payload, through a fault of its own; its log has the details")
+		}
+	}()
+	if err := c.body.account.Charge(c.ticket.Overhead); err != nil {
+		return result, err
+	}
+	return stages()
+}
+
+func (c *call) payload() otlp.Payload {
+	h := &c.request.header
+	return otlp.Payload{Signal: h.Signal, Body: c.body.bytes, LabelledJSON: c.request.labelledJSON, ContentEncoding: h.ContentEncoding}
+}
+
+func (c *call) toTape() ([][]byte, error) {
+	limits := &c.session.dispatcher.options.Config
+	if c.request.header.Type == protocol.TypeDecode {
+		return c.payload().Tree(c.body.account, limits.MaxPayloadBytes, limits.MaxTreeBytes())
+	}
+	segments, err := c.toSegments()
+	if err != nil {
+		return nil, err
+	}
+	return mapping.Rows(segments, c.body.account, limits.MaxOutputBytes)
+}
+
+func (c *call) toSegments() ([]rows.Segment, error) {
+	options, account := &c.session.dispatcher.options, c.body.account
+	wire, err := c.payload().Wire(account, options.Config.MaxPayloadBytes)
+	if err != nil {
+		return nil, err
+	}
+	defer account.Free(wire)
+	in := mapping.Input{
+		Constants: c.request.header.Constants, ReceivedAt: c.request.arrived,
+		MaxRows: options.Config.MaxRows, MaxOutputBytes: options.Config.MaxOutputBytes,
+	}
+	if c.request.inserts() {
+		in.MaxPartitions = maxPartitions
+	}
+	output, err := c.tables.Plan.Map(wire, account, in)
+	if c.request.inserts() && !c.insert.remapped {
+		for reason, items := range output.Skipped {
+			options.Metrics.Skipped(reason, items)
+		}
+	}
+	return output.Segments, err
+}
+
+func (c *call) toLines() ([]rows.Segment, error) {
+	text, err := c.body.owned()
+	if err != nil {
+		return nil, err
+	}
+	layout := c.queue.target.Layout(c.request.header.Columns, c.request.header.Settings)
+	maxRows := c.session.dispatcher.options.Config.MaxRows
+	segment, err := lines.Split(layout, text, c.body.account, maxRows, func(row int, cause string) error {
+		if refusal := c.insert.rows.Reject(row, cause); refusal != nil {
+			return refusal
+		}
+		return nil
+	})
+	return []rows.Segment{segment}, err
+}

@@ -1,0 +1,83 @@
+package batch
+
+import "outrigger/protocol"
+
+// A Sequence is rows that must be stored in their order: one call's, or those of all the pieces of
+// long rows. It serves one Batcher, whose lock guards it. Its zero value is ready.
+//
+// While some of its rows are in a sealed batch, the later ones wait here and not in an open batch.
+// So sealed batches never depend on each other, and can be sent side by side and retried at will.
+type Sequence struct {
+	// sealed counts its ranges in batches that are sealed and not finished.
+	sealed   int
+	deferred Ranges
+
+	// failure ends the sequence from failedPiece on. Were later rows stored, a resend of the failed
+	// ones would land behind them.
+	failure     *protocol.Error
+	failedPiece int
+}
+
+func (s *Sequence) stop(piece int, failure *protocol.Error) {
+	if s.failure == nil || piece < s.failedPiece {
+		s.failure = failure
+		s.failedPiece = piece
+	}
+}
+
+// stopped reports whether the call's rows that are not yet sent must stay unwritten.
+func (c *Call) stopped() bool {
+	return c.Sequence.failure != nil && c.Piece >= c.Sequence.failedPiece
+}
+
+// whyStopped is the error for those rows.
+func (c *Call) whyStopped() *protocol.Error {
+	if c.Piece == c.Sequence.failedPiece {
+		return c.Sequence.failure
+	}
+	return AfterFailure(c.Sequence.failure)
+}
+
+// AfterFailure is the error of a piece that is left unwritten because an earlier one has failed.
+func AfterFailure(earlier *protocol.Error) *protocol.Error {
+	code := earlier.Code
+	if code == protocol.UnknownOutcome {
+		code = protocol.Unavailable
+	}
+	return protocol.Errorf(code, "an earlier piece of these rows failed: %s", earlier.Message)
+}
+
+// arrange puts ranges in their open batches, as far as their sequences allow.
+func (b *Batcher) arrange(ranges Ranges) {
+	for _, r := range ranges {
+		sequence := r.Call.Sequence
+		for sequence.sealed == 0 && r.count() > 0 {
+			r = b.place(r)
+		}
+		if r.count() > 0 {
+			sequence.deferred = append(sequence.deferred, r)
+			b.deferredBytes += Ranges{r}.heldBytes()
+			b.deferring[sequence] = struct{}{}
+		}
+	}
+}
+
+// takeDeferred empties a sequence's deferred ranges.
+func (b *Batcher) takeDeferred(sequence *Sequence) Ranges {
+	deferred := sequence.deferred
+	sequence.deferred = nil
+	b.deferredBytes -= deferred.heldBytes()
+	delete(b.deferring, sequence)
+	return deferred
+}
+
+// unseal notes that the ranges have left their sealed batch, and lets the rows behind them go on.
+func (b *Batcher) unseal(ranges Ranges) {
+	for _, r := range ranges {
+		sequence := r.Call.Sequence
+		sequence.sealed--
+		if sequence.sealed == 0 && len(sequence.deferred) > 0 {
+			b.arrange(b.takeDeferred(sequence))
+		}
+	}
+}
