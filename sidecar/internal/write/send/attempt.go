@@ -92,6 +92,7 @@ func (l *loop) insert(ctx context.Context, j *job, a *attempt) error {
 	frozen := j.frozen.Manifest.Frozen
 	frozen.Token = a.after.Token
 	frozen.IgnoreViewErrors = j.viewRefusal != nil
+	frozen.CommitEachPart = a.table.CanCommitEachPart
 
 	warning := time.AfterFunc(warnAfter, func() {
 		l.warn("ClickHouse has not answered an insert", "address", a.address, "after", warnAfter.String())

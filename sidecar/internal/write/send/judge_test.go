@@ -1,0 +1,122 @@
+package send
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/schema"
+	"outrigger/sidecar/internal/write/ledger"
+)
+
+var (
+	now = time.Unix(1e9, 0)
+
+	plain       = &schema.Schema{DedupWindow: 100}
+	forgetful   = &schema.Schema{}
+	replicated  = &schema.Schema{DedupWindow: 100, Replicated: true}
+	distributed = &schema.Schema{DedupWindow: 100, Cluster: "main"}
+
+	// Ten seconds ago, when the server had 500 parts, a reply was lost.
+	lostOnce  = ledger.Attempt{Since: now.Add(-10 * time.Second).UnixMilli(), Sends: 1, Address: "a", PartsWritten: 500}
+	lostTwice = ledger.Attempt{Since: lostOnce.Since, Sends: 2, Address: "a", PartsWritten: 500}
+	uncounted = ledger.Attempt{Since: lostOnce.Since, Sends: 1, Address: "a", PartsWritten: -1}
+	newToken  = ledger.Attempt{Doubt: true}
+
+	overHTTP     = clickhouse.Report{}
+	stored       = clickhouse.Report{Known: true, CompactParts: 1}
+	deduplicated = clickhouse.Report{Known: true, Deduplicated: true}
+	partlyKnown  = clickhouse.Report{Known: true, Deduplicated: true, CompactParts: 1}
+
+	quietServer = clickhouse.Counters{Complete: true, Uptime: time.Hour, PartsWritten: 599}
+	busyServer  = clickhouse.Counters{Complete: true, Uptime: time.Hour, PartsWritten: 600}
+	restarted   = clickhouse.Counters{Complete: true, Uptime: 10 * time.Second}
+	shardIsDown = clickhouse.Counters{Uptime: time.Hour, PartsWritten: -1}
+
+	errLostReply   = &clickhouse.Error{MaybeWritten: true}
+	errRefused     = &clickhouse.Error{}
+	errNoTable     = &clickhouse.Error{Class: clickhouse.Setup, Cause: clickhouse.Setup}
+	errTooLarge    = &clickhouse.Error{Class: clickhouse.TooLarge, Cause: clickhouse.TooLarge}
+	errBadSyntax   = &clickhouse.Error{Class: clickhouse.BadRow, Cause: clickhouse.BadRow}
+	errBadSign     = &clickhouse.Error{Class: clickhouse.BadRow, Cause: clickhouse.BadRow, AfterParsing: true}
+	errViewRefuses = &clickhouse.Error{Class: clickhouse.ViewFailed, Cause: clickhouse.BadRow, MaybeWritten: true}
+	errViewDenied  = &clickhouse.Error{Class: clickhouse.ViewFailed, Cause: clickhouse.Setup, MaybeWritten: true}
+	errDiskIsFull  = fmt.Errorf("%w: no space", ledger.ErrFull)
+)
+
+func TestVerdictsAndSteps(t *testing.T) {
+	for name, c := range map[string]struct {
+		attempt
+		unsent, viewsIgnored bool
+		verdict              verdict
+		step                 step
+	}{
+		"a first insert succeeds":    {attempt: attempt{report: stored}, verdict: written, step: land},
+		"the connection is refused":  {attempt: attempt{err: errRefused}, verdict: notWritten, step: retry},
+		"the reply is lost":          {attempt: attempt{err: errLostReply}, verdict: unknown, step: retry},
+		"the table is missing":       {attempt: attempt{err: errNoTable}, verdict: notWritten, step: fail},
+		"the batch is too large":     {attempt: attempt{err: errTooLarge}, verdict: notWritten, step: divide},
+		"a row is refused late":      {attempt: attempt{err: errBadSign}, verdict: notWritten, step: divide},
+		"a shard may have refused":   {attempt: attempt{table: distributed, err: errBadSign}, verdict: unknown, step: divide},
+		"no shard has seen the rows": {attempt: attempt{table: distributed, err: errBadSyntax}, verdict: notWritten, step: divide},
+
+		"no slot comes free":         {attempt: attempt{err: errNoSlot}, unsent: true, verdict: notWritten, step: retry},
+		"a query before it is cut":   {attempt: attempt{err: errLostReply}, unsent: true, verdict: notWritten, step: retry},
+		"the disk is full":           {attempt: attempt{err: errDiskIsFull}, unsent: true, verdict: notWritten, step: divide},
+		"the disk is broken":         {attempt: attempt{err: errors.New("read-only")}, unsent: true, verdict: notWritten, step: fail},
+		"the disk fills while open":  {attempt: attempt{before: lostOnce, err: errDiskIsFull}, unsent: true, verdict: unknown, step: retry},
+		"a repeat would move shards": {attempt: attempt{before: lostOnce, err: errOtherShards}, unsent: true, verdict: unknown, step: changeToken},
+
+		"a refusal clears no earlier attempt": {attempt: attempt{before: lostOnce, err: errRefused}, verdict: unknown, step: retry},
+		"an open batch outwaits a setup":      {attempt: attempt{before: lostOnce, err: errNoTable}, verdict: unknown, step: retry},
+		"nor does a new token clear one":      {attempt: attempt{before: newToken, err: errRefused}, verdict: unknown, step: retry},
+		"a new token succeeds":                {attempt: attempt{before: newToken, report: stored}, verdict: maybeTwice, step: land},
+
+		"a repeat is dropped":             {attempt: attempt{before: lostOnce, report: deduplicated, counters: busyServer}, verdict: written, step: land},
+		"a repeat within the window":      {attempt: attempt{before: lostOnce, report: overHTTP, counters: quietServer}, verdict: written, step: land},
+		"a repeat past the window":        {attempt: attempt{before: lostOnce, report: overHTTP, counters: busyServer}, verdict: maybeTwice, step: land},
+		"one partition past the window":   {attempt: attempt{before: lostOnce, report: partlyKnown, counters: busyServer}, verdict: maybeTwice, step: land},
+		"the dropped copy may be a third": {attempt: attempt{before: lostTwice, report: deduplicated, counters: busyServer}, verdict: maybeTwice, step: land},
+		"parts may not be counted":        {attempt: attempt{before: uncounted, report: overHTTP, counters: quietServer}, verdict: maybeTwice, step: land},
+		"the table forgets tokens":        {attempt: attempt{table: forgetful, before: lostOnce, report: stored}, verdict: maybeTwice, step: land},
+		"a repeat at another address":     {attempt: attempt{address: "b", before: lostOnce, report: stored}, verdict: maybeTwice, step: land},
+		"a crash may have lost the part":  {attempt: attempt{before: lostOnce, report: deduplicated, counters: restarted}, verdict: unknown, step: changeToken},
+		"stored anew after a crash":       {attempt: attempt{before: lostOnce, report: stored, counters: restarted}, verdict: maybeTwice, step: land},
+		"a shard cannot be asked":         {attempt: attempt{table: distributed, before: lostOnce, report: stored, counters: shardIsDown}, verdict: unknown, step: changeToken},
+		"another replica drops a repeat":  {attempt: attempt{table: replicated, address: "b", before: lostOnce, report: deduplicated}, verdict: written, step: land},
+		"a replica says nothing":          {attempt: attempt{table: replicated, before: lostOnce, report: overHTTP}, verdict: maybeTwice, step: land},
+
+		"a view refuses the rows":       {attempt: attempt{err: errViewRefuses}, verdict: unknown, step: retryWithoutViews},
+		"it refuses them even so":       {attempt: attempt{before: lostOnce, err: errViewRefuses}, viewsIgnored: true, verdict: unknown, step: fail},
+		"a view lacks a grant":          {attempt: attempt{err: errViewDenied}, verdict: unknown, step: retry},
+		"each retry would add one copy": {attempt: attempt{table: forgetful, err: errViewDenied}, verdict: unknown, step: fail},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := c.attempt
+			a.table = cmp.Or(a.table, plain)
+			a.address = cmp.Or(a.address, "a")
+			if a.sent = !c.unsent; a.sent {
+				a.after = withAttempt(a.before, a.table, a.address, 500, now)
+			}
+			if hasCounters := a.counters != (clickhouse.Counters{}); a.err == nil && a.needsCounters() != hasCounters {
+				t.Fatalf("needs counters: %v", !hasCounters)
+			} else if hasCounters {
+				a.countedAt = now
+			}
+			v := judge(&a)
+			if s := nextStep(v, &a, c.viewsIgnored); v != c.verdict || s != c.step {
+				t.Errorf("verdict %d and step %d, want %d and %d", v, s, c.verdict, c.step)
+			}
+		})
+	}
+}
+
+func TestAFailureToAskAfterARepeatCountsThatRepeat(t *testing.T) {
+	a := &attempt{table: plain, before: lostOnce, sent: true, report: deduplicated, err: errRefused, countedAt: now}
+	if judge(a) != unknown || !a.mayHaveWritten() {
+		t.Fatal("the repeat would be forgotten")
+	}
+}
