@@ -1,5 +1,5 @@
 // Package faultproxy stands on loopback between a client and ClickHouse, on either protocol, and
-// cuts, stalls or refuses connections.
+// cuts, stalls or refuses connections, or holds some inserts back.
 //
 // It never resets a connection to the server, whatever the client does, so it also shields the
 // embedded server from a client that is killed.
@@ -11,6 +11,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -52,9 +53,14 @@ type Proxy struct {
 	resumed  *sync.Cond
 	links    map[*link]bool
 	planned  []*cut
+	holds    []*Hold
 	stalled  bool
 	refusing bool
-	inserts  int
+
+	inserts         int
+	refusals        int
+	peakConnections int
+	recordings      []*Recording
 }
 
 type cut struct {
@@ -117,24 +123,13 @@ func (p *Proxy) Stall() { p.change(func() { p.stalled = true }) }
 
 // Refuse closes every connection, and each new one at once, until Resume.
 func (p *Proxy) Refuse() {
-	p.change(func() { p.stalled, p.refusing = false, true })
+	p.change(func() { p.refusing = true })
 	p.CutAll()
+	p.change(func() { p.stalled = false })
 }
 
 // Resume undoes Stall and Refuse.
 func (p *Proxy) Resume() { p.change(func() { p.stalled, p.refusing = false, false }) }
-
-// Inserts returns how many inserts have begun, cut ones included.
-func (p *Proxy) Inserts() (count int) {
-	p.change(func() { count = p.inserts })
-	return count
-}
-
-// Connections returns how many connections are open.
-func (p *Proxy) Connections() (count int) {
-	p.change(func() { count = len(p.links) })
-	return count
-}
 
 func (p *Proxy) change(apply func()) {
 	p.mu.Lock()
@@ -160,10 +155,12 @@ func (p *Proxy) accept() {
 		l := &link{proxy: p, client: client, replied: make(chan struct{}, 1)}
 		p.change(func() {
 			if p.refusing {
+				p.refusals++
 				l.hangUp()
 				return
 			}
 			p.links[l] = true
+			p.notePeak()
 			p.running.Go(l.run)
 		})
 	}
@@ -175,6 +172,7 @@ type link struct {
 	client net.Conn
 	// replied gets a value when the server seems to have finished a reply that is being dropped.
 	replied chan struct{}
+	hungUp  atomic.Bool
 
 	mu       sync.Mutex
 	dropping bool
@@ -187,12 +185,17 @@ const (
 	patience = 5 * time.Second
 )
 
-func (l *link) hangUp() {
-	socket := l.client
-	if secure, ok := socket.(*tls.Conn); ok {
-		socket = secure.NetConn()
+// socket is the client's connection without its TLS.
+func (l *link) socket() *net.TCPConn {
+	if secure, ok := l.client.(*tls.Conn); ok {
+		return secure.NetConn().(*net.TCPConn)
 	}
-	_ = socket.Close()
+	return l.client.(*net.TCPConn)
+}
+
+func (l *link) hangUp() {
+	l.hungUp.Store(true)
+	_ = l.socket().Close()
 }
 
 func (l *link) run() {
@@ -223,11 +226,16 @@ func (l *link) forwardRequests(server io.Writer) (planned *cut) {
 		if n == 0 && err != nil {
 			return planned
 		}
-		l.proxy.waitWhileStalled()
 		data := buffer[:n]
+		l.proxy.record(data)
+		l.proxy.waitWhileStalled()
 		began, ended := insert.see(data)
 		if began {
 			planned = l.proxy.nextCut()
+			l.waitWhileHeld(data)
+		}
+		if l.hungUp.Load() {
+			return planned
 		}
 		var moment Moment
 		if planned != nil && (ended || planned.moment == BeforeRequest) {
