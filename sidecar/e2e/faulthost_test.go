@@ -10,12 +10,16 @@ import (
 	"outrigger/sidecar/internal/testkit/proc"
 )
 
-// A numberedCall is the rows from First on, as log records if Logs is set and else as JSON rows.
+// A numberedCall is so many rows, numbered from first. Its Body is OTLP/JSON for otel_logs, and else JSON lines.
 type numberedCall struct {
-	Key   string `json:"key"`
-	First int    `json:"first"`
-	Count int    `json:"count"`
-	Logs  string `json:"logs,omitempty"`
+	Key         string `json:"key"`
+	Table       string `json:"table"`
+	Body        string `json:"body"`
+	SkipBadRows bool   `json:"skipBadRows"`
+
+	first, count int
+	// bad lists the rows that ClickHouse refuses, counted from 0 within the call.
+	bad []int
 }
 
 // A host makes a call through one of the clients.
@@ -23,10 +27,10 @@ type host func(numberedCall) verdict
 
 func (s *sidecar) goHost() host {
 	return func(call numberedCall) verdict {
-		if call.Logs == "" {
-			return s.rows("numbers", numbers(call.First, call.Count), outrigger.RowsOptions{Key: call.Key})
+		if call.Table == "otel_logs" {
+			return s.otlp(asJSON(outrigger.Logs, call.Body), outrigger.InsertOptions{Key: call.Key})
 		}
-		return s.otlp(outrigger.Payload{Signal: outrigger.Logs, Body: []byte(call.Logs), ContentType: "json"}, outrigger.InsertOptions{Key: call.Key})
+		return s.rows(call.Table, []byte(call.Body), outrigger.RowsOptions{Key: call.Key, SkipBadRows: call.SkipBadRows})
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,7 +18,10 @@ import (
 )
 
 // A faultRun numbers every row, sends through both clients and both insert calls while faults
-// strike, and compares what callers were told with what ClickHouse holds.
+// strike, and compares what callers were told with what ClickHouse holds. Its tables are
+//   - numbers, which has one partition, and otel_logs;
+//   - signed, which has several, and refuses some rows after it has committed others;
+//   - latest, which shows whether a call's rows kept their order.
 type faultRun struct {
 	protocol    string
 	distributed bool
@@ -33,10 +37,14 @@ type faultRun struct {
 	next    atomic.Int64
 }
 
-// A tally is the rows of one phase, by what became of them.
-type tally struct {
-	faults, calls, rows, missing, flagged, doubled, doubledInSilence int
-}
+// signedTable sorts by a random column too, so that it never folds a second copy into the first.
+const signedTable = "CREATE TABLE signed (n UInt64, sign Int8, copy UInt64 DEFAULT rand64())" +
+	" ENGINE = CollapsingMergeTree(sign) PARTITION BY %s ORDER BY (n, copy)" + deduplicated
+
+var (
+	signedPartitionKeys = []string{"n % 3", "toDate(intDiv(n, 5) % 3)", "(n % 2, cityHash64(n) % 2)"}
+	shardKeys           = map[string]string{"numbers": "n", "otel_logs": "cityHash64(Body)", "signed": "intHash32(n)", "latest": "intHash32(id)"}
+)
 
 func (r *faultRun) setUp(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("SEED"), 10, 64)
@@ -51,14 +59,15 @@ func (r *faultRun) setUp(t *testing.T) {
 		_, proxied, _ := strings.Cut(faultproxy.Start(t, fmt.Sprint("127.0.0.1:", port)).Addr(), ":")
 		shards = append(shards, must(strconv.Atoi(proxied)))
 	}
+	partitionKey := signedPartitionKeys[r.random.IntN(len(signedPartitionKeys))]
 	for _, port := range ports {
 		server := chtest.Start(t, chtest.Options{TCPPort: port, Clusters: map[string][]int{"shards": shards}})
 		r.servers = append(r.servers, server)
-		server.Exec(numbersTable + deduplicated)
+		server.Exec(numbersTable+deduplicated, fmt.Sprintf(signedTable, partitionKey), latestTable)
 		creator := serve(t, server.HTTPURL())
 		creator.otlp(outrigger.Payload{Signal: outrigger.Logs}, plainOTLP).want(t, 0)
 		creator.process.Kill()
-		for table, shardKey := range map[string]string{"numbers": "n", "otel_logs": "cityHash64(Body)"} {
+		for table, shardKey := range shardKeys {
 			if r.withoutToken {
 				server.Exec("ALTER TABLE " + table + " MODIFY SETTING non_replicated_deduplication_window = 0")
 			}
@@ -70,7 +79,7 @@ func (r *faultRun) setUp(t *testing.T) {
 	}
 	url, address := reach(r.servers[0].DB, r.protocol)
 	r.proxy = faultproxy.Start(t, address)
-	// Small batches, so that a handoff spans several.
+	// Small batches, so that a call spans several.
 	r.sidecar = serve(t, r.proxy.URL(url), "--max-wait", "40ms", "--batch-bytes", "192KiB")
 	r.hosts = []host{r.sidecar.goHost(), r.sidecar.nodeHost()}
 }
@@ -113,47 +122,104 @@ func (r *faultRun) faults(crashes bool) []func() {
 	return faults
 }
 
-// send repeats a call under its key until it has a receipt, as the manual tells callers to.
-func (r *faultRun) send(through host, call numberedCall) (maybeDuplicated bool) {
-	for range 200 {
-		v := through(call)
-		if v.err == nil && v.Rows == call.Count {
-			return v.MaybeDuplicated
+// A callKind is what the fault run draws a call from.
+type callKind struct {
+	table string
+	// long means several pieces and batches. Other calls are long now and then.
+	long bool
+	// A call with bad rows skips them, or is refused; then it may come again, to skip them.
+	hasBadRows, skips, comesAgain bool
+}
+
+// kinds returns one kind for each worker, in an order that the seed gives.
+func (r *faultRun) kinds() []callKind {
+	kinds := []callKind{
+		{table: "numbers"}, {table: "otel_logs"}, {table: "signed"},
+		{table: "latest"}, {table: "latest", long: true},
+		{table: "signed", hasBadRows: true}, {table: "signed", hasBadRows: true, skips: true}, {table: "signed", hasBadRows: true, comesAgain: true},
+	}
+	if r.withoutLedger || r.withoutToken {
+		// A control must fail by rows that it doubles itself. latest would hide them, and a refusal could be their cause.
+		kinds = slices.Repeat(kinds[:3], 3)
+	}
+	r.random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+	return kinds
+}
+
+func (r *faultRun) draw(kind callKind, random *rand.Rand) numberedCall {
+	call := numberedCall{Table: kind.table, SkipBadRows: kind.skips, count: 1 + random.IntN([]int{10, 300, 2000}[random.IntN(3)])}
+	if kind.long || (kind.table != "otel_logs" && random.IntN(30) == 0) {
+		call.count = 25_000
+	}
+	call.first = int(r.next.Add(int64(call.count))) - call.count
+	call.Key = fmt.Sprint("call-", call.first)
+	switch call.Table {
+	case "numbers":
+		call.Body = string(numbers(call.first, call.count))
+	case "otel_logs":
+		call.Body = string(numberedLogs(call.first, call.count, 2).Body)
+	case "latest":
+		call.Body = string(overwrites(call.first, call.count))
+	case "signed":
+		if kind.hasBadRows {
+			call.bad = []int{random.IntN(call.count), random.IntN(call.count)}[:1+random.IntN(2)]
+			slices.Sort(call.bad)
+			call.bad = slices.Compact(call.bad)
 		}
-		if !outrigger.CodeOf(v.err).Retryable() {
-			r.t.Errorf("%s, %d rows: %+v and %v", call.Key, call.Count, v.Receipt, v.err)
-			return false
+		call.Body = string(signedRows(call))
+	}
+	return call
+}
+
+func signedRows(call numberedCall) (lines []byte) {
+	for i := range call.count {
+		sign := 1
+		if slices.Contains(call.bad, i) {
+			sign = 0
+		}
+		lines = fmt.Appendf(lines, `{"n":%d,"sign":%d}`+"\n", call.first+i, sign)
+	}
+	return lines
+}
+
+// sendUntilFinal repeats a call under its key until its verdict is final, as the manual tells callers to.
+func sendUntilFinal(through host, call numberedCall) (v verdict) {
+	for range 200 {
+		v = through(call)
+		if v.err == nil || !outrigger.CodeOf(v.err).Retryable() {
+			break
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-	r.t.Errorf("%s never got a receipt", call.Key)
-	return false
+	return v
 }
 
-func (r *faultRun) phase(faults, rows int, crashes bool) (total tally) {
+// makeCall draws a call and sees it through.
+func (r *faultRun) makeCall(through host, kind callKind, random *rand.Rand) endedCall {
+	call := r.draw(kind, random)
+	v := sendUntilFinal(through, call)
+	if kind.comesAgain && outrigger.CodeOf(v.err) == outrigger.Rejected {
+		call.SkipBadRows = true
+		v = sendUntilFinal(through, call)
+	}
+	call.Body = ""
+	return endedCall{call, v}
+}
+
+func (r *faultRun) phase(faults, rows int, crashes bool) tally {
+	total := tally{distributed: r.distributed, crashes: crashes}
 	first := int(r.next.Load())
 	var stop atomic.Bool
 	var workers sync.WaitGroup
-	var mu sync.Mutex
-	var flagged []numberedCall
-	for worker := range 8 {
+	// Each worker goes round the kinds from a place of its own, so that even a short run has them all.
+	kinds := r.kinds()
+	ended := make([][]endedCall, len(kinds))
+	for worker := range ended {
 		random := rand.New(rand.NewPCG(r.random.Uint64(), 0))
 		workers.Go(func() {
-			for ; !stop.Load(); time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond) {
-				call := numberedCall{Count: 1 + random.IntN([]int{10, 300, 2000}[random.IntN(3)])}
-				if worker%4 < 2 && random.IntN(20) == 0 {
-					call.Count = 25_000 // several pieces
-				}
-				call.First = int(r.next.Add(int64(call.Count))) - call.Count
-				if call.Key = fmt.Sprint("call-", call.First); worker%4 >= 2 {
-					call.Logs = string(numberedLogs(call.First, call.Count, 2).Body)
-				}
-				maybeDuplicated := r.send(r.hosts[worker%2], call)
-				mu.Lock()
-				if total.calls++; maybeDuplicated {
-					flagged = append(flagged, call)
-				}
-				mu.Unlock()
+			for turn := worker; !stop.Load(); turn++ {
+				ended[worker] = append(ended[worker], r.makeCall(r.hosts[worker%2], kinds[turn%len(kinds)], random))
+				time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 			}
 		})
 	}
@@ -161,36 +227,20 @@ func (r *faultRun) phase(faults, rows int, crashes bool) (total tally) {
 		defer workers.Wait()
 		defer stop.Store(true)
 		for total.faults < faults || int(r.next.Load())-first < rows {
-			kinds := r.faults(crashes)
-			for _, kind := range r.random.Perm(len(kinds)) {
+			strikes := r.faults(crashes)
+			for _, i := range r.random.Perm(len(strikes)) {
 				r.pause(200 * time.Millisecond)
-				kinds[kind]()
+				strikes[i]()
 				total.faults++
 			}
 		}
 	}()
 
-	total.rows = int(r.next.Load()) - first
-	stored := fmt.Sprintf("(SELECT n FROM numbers UNION ALL SELECT toUInt64(Body) FROM otel_logs) WHERE n >= %d", first)
-	total.missing = total.rows - r.servers[0].Int("SELECT uniqExact(n) FROM "+stored)
-	excused := map[string]bool{}
-	for _, call := range flagged {
-		for n := range call.Count {
-			excused[strconv.Itoa(call.First+n)] = true
-		}
+	stored := readStored(r.servers[0].DB, first)
+	for _, call := range slices.Concat(ended...) {
+		total.add(r.t, call, stored)
 	}
-	total.flagged = len(excused)
-	if total.missing > 0 {
-		r.t.Log("missing rows, by hundreds:\n", r.servers[0].Query(fmt.Sprintf(
-			"SELECT min(number), max(number), count() FROM numbers(%d, %d) WHERE number NOT IN (SELECT n FROM %s) GROUP BY intDiv(number, 100) ORDER BY 1",
-			first, total.rows, stored)))
-	}
-	for n := range strings.FieldsSeq(r.servers[0].Query("SELECT n FROM " + stored + " GROUP BY n HAVING count() > 1")) {
-		if total.doubled++; !excused[n] {
-			total.doubledInSilence++
-		}
-	}
-	r.t.Logf("ClickHouse crashes %v: %+v", crashes, total)
+	r.t.Logf("%+v", total)
 	return total
 }
 
@@ -204,11 +254,11 @@ func TestFaultRun(t *testing.T) {
 	for name, run := range runs {
 		t.Run(name, func(t *testing.T) {
 			run.setUp(t)
-			if got := run.phase(faults, rows, false); got.missing != 0 || got.doubled != 0 {
-				t.Errorf("kills of the sidecar and cut connections lost or doubled rows: %+v", got)
+			if got := run.phase(faults, rows, false); got.missing != 0 || got.doubled != 0 || got.outOfOrder != 0 {
+				t.Errorf("kills of the sidecar and cut connections lost, doubled or reordered rows: %+v", got)
 			}
-			if got := run.phase(faults, 0, true); got.missing != 0 || got.doubledInSilence != 0 {
-				t.Errorf("rows were lost, or doubled in silence: %+v", got)
+			if got := run.phase(faults, 0, true); got.missing != 0 || got.doubledInSilence != 0 || got.outOfOrder != 0 {
+				t.Errorf("rows were lost, or doubled or reordered in silence: %+v", got)
 			}
 		})
 	}

@@ -168,11 +168,7 @@ func TestSkipBadRowsListsThemAndLandsTheRest(t *testing.T) {
 		}
 		for attempt := range 2 {
 			v := s.rows("numbers", bytes.Join(lines, nil), outrigger.RowsOptions{Key: "k", SkipBadRows: true})
-			var rejected []int
-			for _, rejection := range v.Rejected {
-				rejected = append(rejected, rejection.Index)
-			}
-			if v.err != nil || v.Rows != 40_000-len(bad) || !slices.Equal(rejected, bad) || v.Duplicate != (attempt == 1) {
+			if v.err != nil || v.Rows != 40_000-len(bad) || !slices.Equal(v.skipped(), bad) || v.Duplicate != (attempt == 1) {
 				t.Fatalf("attempt %d: %+v", attempt, v)
 			}
 			wantOnce(t, db, "numbers", "n", v.Rows)
@@ -291,7 +287,7 @@ func TestAnOutageIsRetryableAndEnds(t *testing.T) {
 		s := serve(t, proxy.URL(url), "--max-wait", "50ms")
 		for round := range 2 { // before and after the schema is known
 			proxy.Refuse()
-			time.Sleep(50 * time.Millisecond)
+			eventually(t, "the connections to end", func() bool { return proxy.Connections() == 0 })
 			s.otlp(numberedLogs(100, 1, 1), outrigger.InsertOptions{Timeout: 2 * time.Second}).wantError(t, outrigger.Unavailable)
 			proxy.Resume()
 			s.otlp(numberedLogs(round, 1, 1), plainOTLP).want(t, 1)
@@ -299,6 +295,29 @@ func TestAnOutageIsRetryableAndEnds(t *testing.T) {
 		proxy.CutAll()
 		s.otlp(numberedLogs(2, 1, 1), plainOTLP).want(t, 1)
 		wantOnce(t, db, "otel_logs", "Body", 3)
+	})
+}
+
+func TestTheFirstCallToATableWaitsOutAShortOutage(t *testing.T) {
+	overBoth(t, func(t *testing.T, db *chtest.DB, url, address string) {
+		const outage = 500 * time.Millisecond
+		db.Exec(numbersTable)
+		proxy := faultproxy.Start(t, address)
+		s := serve(t, proxy.URL(url))
+		for table, call := range map[string]func() verdict{
+			"numbers":   func() verdict { return s.rows("numbers", numbers(0, 10), plainRows) },
+			"otel_logs": func() verdict { return s.otlp(numberedLogs(0, 10, 1), plainOTLP) },
+		} {
+			proxy.Refuse()
+			refusals := proxy.Refusals()
+			result := later(call)
+			eventually(t, "the call to meet the outage", func() bool { return proxy.Refusals() > refusals })
+			time.AfterFunc(outage, proxy.Resume)
+			result().want(t, 10)
+			if rows := db.Count(table); rows != 10 {
+				t.Errorf("%s has %d rows", table, rows)
+			}
+		}
 	})
 }
 

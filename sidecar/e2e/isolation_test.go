@@ -3,6 +3,10 @@ package e2e
 import (
 	"fmt"
 	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,4 +89,102 @@ func TestASilentHostBlocksNoOther(t *testing.T) {
 	}
 	silent.next()
 	s.rows("numbers", numbers(0, 1), plainRows).want(t, 1)
+}
+
+func TestAPayloadOverTooManyPartitionsIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, days := range []int{1001, 10_000} {
+		t.Run(fmt.Sprint(days, " days"), func(t *testing.T) {
+			db := chtest.Shared(t)
+			s := serve(t, db.TCPURL())
+			s.otlp(numberedLogs(0, days, days), plainOTLP).wantError(t, outrigger.TooLarge, "partitions", "otel_logs")
+			s.otlp(numberedLogs(0, 10, 1), plainOTLP).want(t, 10)
+			wantOnce(t, db, "otel_logs", "Body", 10)
+		})
+	}
+}
+
+func TestCallsOverManyPartitionsLetOtherSendersPass(t *testing.T) {
+	t.Parallel()
+	const days = 990
+	for name, wideCalls := range map[string]int{"one": 1, "several": 3} {
+		t.Run(name, func(t *testing.T) {
+			s := openStore(t, "max-wait: 50ms\nmappings: [{table: logs, signal: logs, columns: {at: log.time, body: log.body}}]",
+				"CREATE TABLE logs (at DateTime, body String) ENGINE = MergeTree PARTITION BY toDate(at) ORDER BY at"+deduplicated)
+			var wide []*outrigger.Pending
+			for i := range wideCalls {
+				wide = append(wide, must(s.Insert(t.Context(), numberedLogs(days*i, days, days), outrigger.InsertOptions{Timeout: 10 * time.Minute})))
+			}
+			eventually(t, "the first of their rows", func() bool { return s.db.Count("logs") > 0 })
+
+			const otherCalls = 3
+			other := s.newClient()
+			for i := range otherCalls {
+				await(other.Insert(t.Context(), numberedLogs(days*wideCalls+i, 1, 1), plainOTLP)).want(t, 1)
+			}
+			if hasEnded(wide[wideCalls-1]) {
+				t.Error("the other sender had to wait until the calls over many partitions were written")
+			}
+			for _, pending := range wide {
+				await(pending, nil).want(t, days)
+			}
+			wantOnce(t, s.db, "logs", "body", days*wideCalls+otherCalls)
+		})
+	}
+}
+
+// overload sends calls without end to each table, and returns once none of them takes a further one.
+func (s *sidecar) overload(tables []string) {
+	host := s.newClient()
+	lines := slices.Repeat([]byte(`{"n":1}`+strings.Repeat(" ", 192)+"\n"), 100_000)
+	for _, table := range tables {
+		go func() {
+			for s.t.Context().Err() == nil {
+				_, _ = host.InsertRows(s.t.Context(), table, outrigger.Lines(lines), outrigger.RowsOptions{Timeout: 10 * time.Minute})
+			}
+		}()
+	}
+	eventually(s.t, "every table to be full", func() bool {
+		var taken atomic.Bool
+		var probes sync.WaitGroup
+		for _, table := range tables {
+			probes.Go(func() {
+				_, err := host.InsertRows(s.t.Context(), table, outrigger.Lines(numbers(0, 1)), outrigger.RowsOptions{Timeout: 2 * time.Second})
+				if err == nil {
+					taken.Store(true)
+				}
+			})
+		}
+		probes.Wait()
+		return !taken.Load()
+	})
+}
+
+func TestStalledTablesLeaveRoomForDecodeAndForHealthyTenants(t *testing.T) {
+	const timeout = 10 * time.Second
+	const spans = 2000 // over 1 MB
+	payload := realistic("traces", spans, 1)
+	// A tenant that is the only one has a share of 1 by default.
+	for name, share := range map[string]string{"at the default share": "", "with a share of 1": "memory-share: 1\n"} {
+		t.Run(name, func(t *testing.T) {
+			healthy, stalled := chtest.Shared(t), chtest.Shared(t)
+			tables := createNumbers(stalled, "numbers_", 8)
+			proxy := faultproxy.Start(t, stalled.TCPAddr())
+			s := newSidecar(t, "--clickhouse", proxy.URL(stalled.TCPURL()), "--memory", fmt.Sprint(containerBudget), "--max-wait", "1s")
+			s.start("--config", s.writeConfig(share+"tenants:\n  healthy:\n    clickhouse: "+healthy.TCPURL()))
+			s.otlp(payload, outrigger.InsertOptions{Tenant: "healthy"}).want(t, spans)
+			s.meet(tables...)
+			proxy.Stall()
+			s.overload(tables)
+
+			t.Run("decode", func(t *testing.T) {
+				conn, _ := s.dial()
+				conn.wantResult(t, protocol.Header{Type: protocol.TypeDecode, ID: 1, Signal: payload.Signal, TimeoutMs: timeout.Milliseconds()}, payload.Body)
+				_ = conn.Close()
+			})
+			t.Run("a healthy tenant", func(t *testing.T) {
+				s.otlp(payload, outrigger.InsertOptions{Tenant: "healthy", Timeout: timeout}).want(t, spans)
+			})
+		})
+	}
 }

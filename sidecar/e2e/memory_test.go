@@ -2,7 +2,7 @@ package e2e
 
 import (
 	"bytes"
-	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -72,16 +72,8 @@ func TestTheLargestPayloadsAreDecodedAndTakenAsJSON(t *testing.T) {
 		body := otlpgen.Gzip(payload.Body)
 		for call, server := range sidecars {
 			conn, _ := server.dial()
-			conn.send(protocol.Header{Type: call, ID: 1, Signal: payload.Signal, ContentEncoding: "gzip", Size: len(body), TimeoutMs: 300_000}, nil)
-			frame := conn.next()
-			for ; frame.Type == protocol.TypeReady; frame = conn.next() {
-				for chunk := range slices.Chunk(body, protocol.MaxChunkBytes) {
-					conn.send(protocol.Header{Type: protocol.TypeChunk, ID: 1}, chunk)
-				}
-			}
-			if _ = conn.Close(); frame.Type != protocol.TypeResult {
-				t.Errorf("%s of %s: %+v", call, signal, frame.Error)
-			}
+			conn.wantResult(t, protocol.Header{Type: call, ID: 1, Signal: payload.Signal, ContentEncoding: "gzip", TimeoutMs: 300_000}, body)
+			_ = conn.Close()
 		}
 	}
 	if peak := peakResident(t, sidecars[protocol.TypeRows].process); peak > 256*mebibyte && !raceDetector {
@@ -93,19 +85,66 @@ func TestTheLargestPayloadsAreDecodedAndTakenAsJSON(t *testing.T) {
 	s.otlp(text, outrigger.InsertOptions{Timeout: 5 * time.Minute}).want(t, 1000*copies)
 }
 
-func TestAHundredBombsAreRefused(t *testing.T) {
+func TestAPayloadThatTheBudgetCannotHoldMayBeSentAgain(t *testing.T) {
+	t.Parallel()
 	db := chtest.Shared(t)
-	s := serveWithinBudget(t, db.TCPURL())
-	bomb := otlpgen.Gzip(make([]byte, 65*mebibyte))
-	// Behind a further member, the trailer's size gives no warning.
-	hidden := append(bytes.Clone(bomb), otlpgen.Gzip([]byte("x"))...)
-	for _, v := range s.together(100, func(i int) (*outrigger.Pending, error) {
-		payload := outrigger.Payload{Signal: outrigger.Logs, Body: [][]byte{bomb, hidden}[i%2], ContentEncoding: "gzip"}
-		return s.Insert(t.Context(), payload, outrigger.InsertOptions{Timeout: 5 * time.Minute})
-	}) {
-		v.wantError(t, outrigger.TooLarge, "max-payload-bytes")
+	db.Exec(numbersTable)
+	s := serve(t, db.TCPURL(), "--memory", "64MiB")
+	// Each is 60 MiB, and so within max-payload-bytes.
+	record := protobufItems(outrigger.Logs, nest(5, nest(1, strings.Repeat("x", mebibyte-100)))).Body
+	logs := bytes.Repeat(record, 60)
+	zipped := bytes.Repeat(otlpgen.Gzip(record), 60)
+	lines := bytes.Repeat([]byte(`{"n":1}`+strings.Repeat(" ", 1016)+"\n"), 60<<10)
+	for name, call := range map[string]struct {
+		header protocol.Header
+		body   []byte
+	}{
+		"decode":            {protocol.Header{Type: protocol.TypeDecode, Signal: protocol.Logs}, logs},
+		"decode, inflating": {protocol.Header{Type: protocol.TypeDecode, Signal: protocol.Logs}, zipped},
+		"rows, inflating":   {protocol.Header{Type: protocol.TypeRows, Signal: protocol.Logs}, zipped},
+		"insert":            {protocol.Header{Type: protocol.TypeInsert, Signal: protocol.Logs, Key: "plain"}, logs},
+		"insert, inflating": {protocol.Header{Type: protocol.TypeInsert, Signal: protocol.Logs, Key: "zipped"}, zipped},
+		"insertRows":        {protocol.Header{Type: protocol.TypeInsertRows, Table: "numbers", Key: "k", DedupToken: "whole"}, lines},
+	} {
+		t.Run(name, func(t *testing.T) {
+			conn, _ := s.dial()
+			call.header.ID = 1
+			fault := conn.call(t, call.header, call.body).Error
+			if fault == nil {
+				t.Fatal("it fitted")
+			}
+			if fault.Code != protocol.Unavailable || !fault.Retryable || !strings.Contains(fault.Message, "--memory") {
+				t.Errorf("got %+v, want unavailable, retryable, and the setting's name", *fault)
+			}
+		})
 	}
 	s.otlp(numberedLogs(0, 10, 1), plainOTLP).want(t, 10)
+	wantOnce(t, db, "otel_logs", "Body", 10)
+	wantOnce(t, db, "numbers", "n", 0)
+}
+
+func TestAHundredBombsAreRefused(t *testing.T) {
+	bomb := otlpgen.Gzip(make([]byte, 256*mebibyte)) // 255 KiB
+	// Behind a further member, the trailer's size gives no warning.
+	hidden := append(bytes.Clone(bomb), otlpgen.Gzip([]byte("x"))...)
+	payload := func(i int) outrigger.Payload {
+		return outrigger.Payload{Signal: outrigger.Logs, Body: [][]byte{bomb, hidden}[i%2], ContentEncoding: "gzip"}
+	}
+	db := chtest.Shared(t)
+	t.Run("at once", func(t *testing.T) {
+		s := serveWithinBudget(t, db.TCPURL())
+		for _, v := range s.together(100, func(i int) (*outrigger.Pending, error) { return s.Insert(t.Context(), payload(i), plainOTLP) }) {
+			v.wantError(t, outrigger.TooLarge, "max-payload-bytes")
+		}
+		s.otlp(numberedLogs(0, 10, 1), plainOTLP).want(t, 10)
+	})
+	// Bombs are slow to refuse if each takes the limit's worth of memory first. Here none can.
+	t.Run("without the memory to inflate one", func(t *testing.T) {
+		s := serve(t, db.TCPURL(), "--memory", "64MiB")
+		for i := range 2 {
+			s.otlp(payload(i), plainOTLP).wantError(t, outrigger.TooLarge, "max-payload-bytes")
+		}
+	})
 }
 
 func TestAStalledClickHouseIsRiddenOut(t *testing.T) {
@@ -116,18 +155,21 @@ func TestAStalledClickHouseIsRiddenOut(t *testing.T) {
 	for _, payload := range payloads {
 		s.otlp(payload, plainOTLP).want(t, 2000)
 	}
-	stall := 5 * time.Second
+	// In a round, each sender waits out its timeout about once.
+	const senderCount = 400
+	rounds := int64(2)
 	if soak {
-		stall = time.Minute
+		rounds = 30
 	}
 	server.Stop()
 	var busy, calls atomic.Int64
 	var senders sync.WaitGroup
-	for sender := range 400 {
+	for sender := range senderCount {
 		senders.Go(func() {
-			for start := time.Now(); time.Since(start) < stall; time.Sleep(100 * time.Millisecond) {
+			for calls.Load() < rounds*senderCount {
 				_, err := s.Insert(t.Context(), payloads[sender%3], outrigger.InsertOptions{Timeout: 2 * time.Second})
-				if calls.Add(1); outrigger.CodeOf(err) == outrigger.Busy {
+				calls.Add(1)
+				if outrigger.CodeOf(err) == outrigger.Busy {
 					busy.Add(1)
 				} else if err != nil && !outrigger.CodeOf(err).Retryable() {
 					t.Errorf("not retryable: %v", err)

@@ -73,7 +73,7 @@ func TestARestartedSidecarFinishesItsBatchWhereItBeganIt(t *testing.T) {
 	}
 }
 
-func TestAPartlyWrittenHandoffIsCompleted(t *testing.T) {
+func TestAPartlyWrittenCallIsCompleted(t *testing.T) {
 	t.Parallel()
 	db := chtest.Shared(t)
 	proxy := faultproxy.Start(t, db.TCPAddr())
@@ -179,11 +179,12 @@ func TestFailoverWaitsForTheServerThatMayHoldTheRows(t *testing.T) {
 			s := serve(t, strings.Replace(url, address+"/otel", proxy.Addr()+","+spare+"/"+protocol, 1))
 			s.rows("numbers", numbers(0, 1), plainRows).want(t, 1)
 
-			proxy.Stall()
+			hold := proxy.HoldNextInsert()
 			proxy.CutNextInsert(faultproxy.AfterCommit)
 			slow := later(func() verdict { return s.rows("numbers", numbers(1, 99), outrigger.RowsOptions{DedupToken: "slow"}) })
-			time.Sleep(5500 * time.Millisecond)
-			proxy.Resume()
+			// The warning comes after 5 s, which is also how long a batch waits for a server that has failed.
+			eventually(t, "a warning of the slow insert", func() bool { return s.hasWarnedOf("numbers") })
+			hold.Release()
 			slow().want(t, 99)
 			wantOnce(t, secondServer.DB, protocol+".numbers", "n", 0)
 

@@ -176,8 +176,12 @@ func TestBatchesFollowAnAlteredLimit(t *testing.T) {
 		result := later(func() verdict { return await(s.InsertRows(t.Context(), "events", outrigger.Reader(source), plainRows)) })
 		eventually(t, "a part", func() bool { return len(db.Parts("events")) > 0 })
 		db.Exec("ALTER TABLE events MODIFY SETTING min_bytes_for_wide_part = 500000")
+		var batches int64
 		eventually(t, "smaller parts", func() bool {
-			time.Sleep(300 * time.Millisecond)
+			if s.stats().Tables[0].Batches == batches {
+				return false
+			}
+			batches = s.stats().Tables[0].Batches
 			parts := db.Parts("events")
 			return len(parts) > 3 && !slices.ContainsFunc(parts[len(parts)-3:], func(p chtest.Part) bool { return p.Type != "Compact" || p.BlockBytes > 500000 })
 		})
@@ -188,7 +192,7 @@ func TestBatchesFollowAnAlteredLimit(t *testing.T) {
 }
 
 // The long form runs for the whole minute that the bounds are stated for.
-func TestSmallHandoffsMakeFewParts(t *testing.T) {
+func TestSmallCallsMakeFewParts(t *testing.T) {
 	t.Parallel()
 	db := chtest.Shared(t)
 	s := serve(t, db.TCPURL())
@@ -214,7 +218,7 @@ func TestSmallHandoffsMakeFewParts(t *testing.T) {
 			}
 			last = await(pending, nil)
 			parts := len(db.Parts(table))
-			t.Logf("%s: %d handoffs, %d parts in %s, slowest awaited reply %s", table, sent, parts, duration, slowest)
+			t.Logf("%s: %d calls, %d parts in %s, slowest awaited reply %s", table, sent, parts, duration, slowest)
 			if (period > 0 && parts > most) || parts > 5*int(duration.Seconds()) || (period == 0 && parts <= most) || db.Count(table) != sent {
 				t.Errorf("%s: %d parts", table, parts)
 			}

@@ -22,7 +22,9 @@ func TestAStoppedSidecarServesItsHostToTheEnd(t *testing.T) {
 	s := serve(t, db.TCPURL())
 	s.rows("numbers", numbers(0, 1), plainRows).want(t, 1)
 	s.process.Signal(syscall.SIGTERM)
-	time.Sleep(3 * time.Second)
+	must(0, s.process.WaitForOutput("stopping"))
+	stoppedAt := s.stats().UptimeMs
+	eventually(t, "it to answer for 3 s more", func() bool { return s.stats().UptimeMs > stoppedAt+3000 })
 	last := must(s.InsertRows(t.Context(), "numbers", outrigger.Lines(numbers(1, 1)), plainRows))
 	if err := s.Close(t.Context()); err != nil {
 		t.Fatal(err)
@@ -47,7 +49,7 @@ func TestAHostThatStaysGetsItsRowsFlushed(t *testing.T) {
 			s.rows("numbers", numbers(0, 1), plainRows).want(t, 1)
 			s.process.Signal(syscall.SIGTERM)
 			_ = s.process.WaitForOutput("stopping")
-			time.Sleep(300 * time.Millisecond) // so that the next handoff is no reaction to the reply
+			time.Sleep(300 * time.Millisecond) // so that the next call is no reaction to the reply
 			last := must(s.InsertRows(t.Context(), "numbers", outrigger.Lines(numbers(1, 1)), outrigger.RowsOptions{Timeout: time.Hour}))
 			if grace == "1h" {
 				s.process.Signal(syscall.SIGTERM)

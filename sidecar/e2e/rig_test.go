@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -99,7 +100,12 @@ func (s *sidecar) start(args ...string) {
 
 func (s *sidecar) run(command *exec.Cmd) {
 	s.t.Helper()
-	process := must(proc.Start(command))
+	s.adopt(must(proc.Start(command)))
+}
+
+// adopt waits until a sidecar that has been started serves.
+func (s *sidecar) adopt(process *proc.Process) {
+	s.t.Helper()
 	s.process = process
 	s.t.Cleanup(func() {
 		process.Kill()
@@ -121,8 +127,10 @@ func (s *sidecar) restart() {
 	s.start()
 }
 
-func (s *sidecar) writeConfig(text string) string {
-	path := filepath.Join(s.dir, "config.yaml")
+func (s *sidecar) writeConfig(text string) string { return s.writeFile("config.yaml", text) }
+
+func (s *sidecar) writeFile(name, text string) string {
+	path := filepath.Join(s.dir, name)
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
@@ -130,6 +138,16 @@ func (s *sidecar) writeConfig(text string) string {
 }
 
 func (s *sidecar) stats() *protocol.Stats { return must(s.Stats(s.t.Context())) }
+
+// hasWarnedOf reports whether a warning in the log has this text.
+func (s *sidecar) hasWarnedOf(text string) bool {
+	for line := range strings.Lines(s.process.Output()) {
+		if strings.Contains(line, `"level":"WARN"`) && strings.Contains(line, text) {
+			return true
+		}
+	}
+	return false
+}
 
 // A verdict is the end of a call.
 type verdict struct {
@@ -168,6 +186,22 @@ func (v verdict) want(t *testing.T, rows int) {
 	}
 }
 
+// skipped lists the rows that a receipt says were left out.
+func (v verdict) skipped() (rows []int) {
+	for _, rejection := range v.Rejected {
+		rows = append(rows, rejection.Index)
+	}
+	return rows
+}
+
+// wantSkipped checks for a receipt that is plain but for the rows left out.
+func (v verdict) wantSkipped(t *testing.T, rows int, skipped ...int) {
+	t.Helper()
+	if v.err != nil || v.Rows != rows || v.MaybeDuplicated || v.Duplicate || !slices.Equal(v.skipped(), skipped) {
+		t.Fatalf("got %+v and error %v, want a receipt for %d rows without %v", v.Receipt, v.err, rows, skipped)
+	}
+}
+
 func (v verdict) wantError(t *testing.T, code outrigger.Code, words ...string) outrigger.Error {
 	t.Helper()
 	fault, _ := errors.AsType[*outrigger.Error](v.err)
@@ -198,6 +232,25 @@ func numberedLogs(first, count, days int) outrigger.Payload {
 		at := otlpgen.Epoch + uint64(n%days)*uint64(24*time.Hour)
 		records = append(records, fmt.Appendf(nil, `{"timeUnixNano":"%d","body":{"stringValue":"%d"}}`, at, n))
 	}
+	return logsOf(records)
+}
+
+// logsWithAttributes returns a log record for each JSON line, whose integers are its attributes.
+func logsWithAttributes(lines []byte) outrigger.Payload {
+	var records [][]byte
+	for line := range bytes.Lines(lines) {
+		var row map[string]int
+		must(0, json.Unmarshal(line, &row))
+		var attributes []string
+		for key, value := range row {
+			attributes = append(attributes, fmt.Sprintf(`{"key":%q,"value":{"intValue":%d}}`, key, value))
+		}
+		records = append(records, fmt.Appendf(nil, `{"attributes":[%s]}`, strings.Join(attributes, ",")))
+	}
+	return logsOf(records)
+}
+
+func logsOf(records [][]byte) outrigger.Payload {
 	body := fmt.Appendf(nil, `{"resourceLogs":[{"scopeLogs":[{"logRecords":[%s]}]}]}`, bytes.Join(records, []byte(",")))
 	return outrigger.Payload{Signal: outrigger.Logs, Body: body, ContentType: "application/json"}
 }
@@ -228,6 +281,16 @@ func overBoth(t *testing.T, test func(t *testing.T, db *chtest.DB, url, address 
 	}
 }
 
+// createNumbers creates so many tables like numbers, whose names begin with the prefix.
+func createNumbers(db *chtest.DB, prefix string, count int) (tables []string) {
+	for i := range count {
+		table := fmt.Sprint(prefix, i)
+		db.Exec(strings.Replace(numbersTable, "numbers", table, 1) + deduplicated)
+		tables = append(tables, table)
+	}
+	return tables
+}
+
 func reach(db *chtest.DB, protocol string) (url, address string) {
 	if protocol == "tcp" {
 		return db.TCPURL(), db.TCPAddr()
@@ -241,6 +304,15 @@ func eventually(t *testing.T, what string, holds func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited a minute for %s", what)
 		}
+	}
+}
+
+func hasEnded(pending *outrigger.Pending) bool {
+	select {
+	case <-pending.Done():
+		return true
+	default:
+		return false
 	}
 }
 
@@ -264,3 +336,40 @@ func (c rawConn) send(header protocol.Header, body []byte) {
 }
 
 func (c rawConn) next() protocol.Frame { return must(c.reader.Next()) }
+
+// call sends a call, and its body whenever that is asked for, and returns the frame that ends it.
+// Frames of other calls are passed over.
+func (c rawConn) call(t *testing.T, header protocol.Header, body []byte) protocol.Frame {
+	t.Helper()
+	header.Size = len(body)
+	if len(body) <= protocol.MaxChunkBytes {
+		c.send(header, body)
+	} else {
+		c.send(header, nil)
+	}
+	for {
+		frame, err := c.reader.Next()
+		if err != nil {
+			t.Fatalf("no answer to %s: %v", header.Type, err)
+		}
+		if frame.ID != header.ID {
+			continue
+		}
+		if frame.Type == protocol.TypeResult || frame.Type == protocol.TypeError {
+			return frame
+		}
+		if frame.Type == protocol.TypeReady {
+			for chunk := range slices.Chunk(body, protocol.MaxChunkBytes) {
+				c.send(protocol.Header{Type: protocol.TypeChunk, ID: header.ID}, chunk)
+			}
+		}
+	}
+}
+
+// wantResult makes a call that must succeed.
+func (c rawConn) wantResult(t *testing.T, header protocol.Header, body []byte) {
+	t.Helper()
+	if frame := c.call(t, header, body); frame.Error != nil {
+		t.Fatalf("%s: %s: %v", header.Type, frame.Error.Code, frame.Error)
+	}
+}

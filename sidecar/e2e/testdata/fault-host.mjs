@@ -4,17 +4,21 @@ import client from "../../../clients/node/dist/index.js";
 
 const outrigger = new client.Outrigger({ socket: process.argv[2] });
 
-function send({ key, first, count, logs }) {
-  if (logs) return outrigger.insert({ signal: "logs", body: Buffer.from(logs), contentType: "json" }, { key });
-  const rows = Array.from({ length: count }, (_, i) => ({ n: first + i }));
-  return outrigger.insertRows("numbers", rows, { key });
+function send({ key, table, body, skipBadRows }) {
+  if (table === "otel_logs") {
+    return outrigger.insert({ signal: "logs", body: Buffer.from(body), contentType: "json" }, { key });
+  }
+  const lines = body.trimEnd().split("\n");
+  const rows = lines.map((line) => JSON.parse(line));
+  return outrigger.insertRows(table, rows, { key, skipBadRows });
 }
 
 for await (const line of createInterface({ input: process.stdin })) {
   const call = JSON.parse(line);
+  const tell = (verdict) => console.log(JSON.stringify({ key: call.key, ...verdict }));
   send(call).then(
-    (receipt) => console.log(JSON.stringify({ key: call.key, receipt })),
-    (error) => console.log(JSON.stringify({ key: call.key, error: { code: error.code, message: error.message } })),
+    (receipt) => tell({ receipt }),
+    ({ code, message, written, row }) => tell({ error: { code, message, written, row } }),
   );
 }
 await outrigger.close();
