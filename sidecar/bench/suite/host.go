@@ -50,10 +50,10 @@ func hostSection(s *Suite) {
 // raceInserts races `insert` against hosts that decode, build rows and insert them themselves.
 func (t *trial) raceInserts(j job) (ours *contestant, peers []*contestant) {
 	db := t.server.NewDatabase(t)
-	handoffs := j
-	handoffs.Primer = t.files(t.load(data{items: 1}, 1, 0))[0]
-	handoffs.InFlight = len(j.Files)                     // the sidecar's credit is the bound
-	ours = t.host(handoffs, viaOutrigger, db).contestant // creates the table for all
+	inserts := j
+	inserts.Primer = t.files(t.load(data{items: 1}, 1, 0))[0]
+	inserts.InFlight = len(j.Files)                     // the sidecar's credit is the bound
+	ours = t.host(inserts, viaOutrigger, db).contestant // creates the table for all
 	for _, j.Streams = range []bool{true, false} {
 		peer := t.host(j, viaInline, db).contestant
 		peer.name = map[bool]string{true: "inline, streamed insert", false: "inline, array insert"}[j.Streams]

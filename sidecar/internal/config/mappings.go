@@ -44,7 +44,7 @@ func joinMappings(builtinNode, mappingsNode *yaml.Node) ([]mapping.Mapping, erro
 		return !keep && slices.ContainsFunc(own, func(m mapping.Mapping) bool { return m.Replaces(builtin) })
 	})
 	nodes, all = append(slices.Repeat([]*yaml.Node{builtinNode}, len(all)), nodes...), append(all, own...)
-	// A handoff's rows are numbered by table, so a table takes each signal by one mapping.
+	// A call's rows are numbered by table, so a table takes each signal by one mapping.
 	for i, m := range all {
 		if slices.ContainsFunc(all[:i], func(other mapping.Mapping) bool { return other.Table == m.Table && other.Signal == m.Signal }) {
 			return nil, errorAt(nodes[i], "table %s is already filled from %s by another mapping", quote(m.Table), m.Signal)
