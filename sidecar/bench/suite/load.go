@@ -119,7 +119,8 @@ func (t *trial) load(d data, items, batch int) (l load) {
 			l.payloads = append(l.payloads, l.payloads[i%len(sizes)])
 		}
 		l.items += sizes[i%len(sizes)]
-		if inBatch += sizes[i%len(sizes)]; inBatch >= batch {
+		inBatch += sizes[i%len(sizes)]
+		if inBatch >= batch {
 			inBatch = 0
 			l.batchPayloads, l.batchItems = cmp.Or(l.batchPayloads, i+1), cmp.Or(l.batchItems, l.items)
 		}

@@ -65,7 +65,8 @@ func (t *trial) storage(name string, f feed, start func(*chtest.DB) rig.Service)
 // settle waits until ClickHouse has done the merges that it wants to do now.
 func settle(db *chtest.DB) {
 	for quiet := 0; quiet < 2; time.Sleep(150 * time.Millisecond) {
-		if quiet++; db.Int("SELECT count() FROM system.merges") > 0 {
+		quiet++
+		if db.Int("SELECT count() FROM system.merges") > 0 {
 			quiet = 0
 		}
 	}

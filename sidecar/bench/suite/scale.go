@@ -113,7 +113,8 @@ func exchange(conn net.Conn, reader *protocol.Reader, call protocol.Header, body
 		case frame.Type == protocol.TypeReady:
 			return exchange(conn, reader, protocol.Header{Type: protocol.TypeChunk, ID: call.ID}, body)
 		}
-		if unread += frame.Size - frame.BodyBytes; unread == 0 {
+		unread += frame.Size - frame.BodyBytes
+		if unread == 0 {
 			return nil
 		}
 	}

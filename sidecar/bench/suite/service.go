@@ -70,7 +70,8 @@ func (t *trial) deliver(service rig.Service, db *chtest.DB, f feed) {
 	for range cmp.Or(f.inFlight, streamingSenders) {
 		senders.Go(func() (err error) {
 			for i := int(next.Add(1)) - 1; i < len(waits) && err == nil; i = int(next.Add(1)) - 1 {
-				if waits[i], err = service.Send(f.payloads[i]); err == nil && f.inFlight > 0 {
+				waits[i], err = service.Send(f.payloads[i])
+				if err == nil && f.inFlight > 0 {
 					err = waits[i]()
 				}
 			}

@@ -123,7 +123,8 @@ func readNamed(path string, node *yaml.Node, scope Scope) ([]*section, error) {
 		case name == protocol.DefaultTenant && scope != TableScope:
 			return nil, errorAt(pair.key, "the default tenant is set at the top level; give this one another name")
 		}
-		if sections[i], err = readSection(path, pair.value, scope); err != nil {
+		sections[i], err = readSection(path, pair.value, scope)
+		if err != nil {
 			return nil, err
 		}
 		sections[i].name = name

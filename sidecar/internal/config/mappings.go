@@ -55,7 +55,8 @@ func joinMappings(builtinNode, mappingsNode *yaml.Node) ([]mapping.Mapping, erro
 
 // sequence returns the elements of a list. Anything else is a list of one.
 func sequence(node *yaml.Node) []*yaml.Node {
-	switch node = resolve(node); {
+	node = resolve(node)
+	switch {
 	case isNull(node):
 		return nil
 	case node.Kind == yaml.SequenceNode:
@@ -80,7 +81,8 @@ func eachKey(node *yaml.Node, valid []string, read func(key string, value *yaml.
 		if slices.Contains(seen, key) {
 			return errorAt(pair.key, "%s is set twice", key)
 		}
-		if seen = append(seen, key); !isNull(pair.value) {
+		seen = append(seen, key)
+		if !isNull(pair.value) {
 			if err := read(key, pair.value); err != nil {
 				return err
 			}
@@ -94,7 +96,8 @@ func parseNode[T any](key string, node *yaml.Node, parse func(string) (T, error)
 	if err != nil {
 		return value, fmt.Errorf("%w for %s", err, key)
 	}
-	if value, err = parse(text); err != nil {
+	value, err = parse(text)
+	if err != nil {
 		return value, errorAt(node, "%s: %w", key, err)
 	}
 	return value, nil
@@ -108,7 +111,8 @@ func decodeBuiltin(node *yaml.Node) (options builtin.Options, keep bool, err err
 		case "keep":
 			keep, err = parseNode(key, value, parseBool)
 		case "ttl":
-			if options.TTL, err = parseNode(key, value, parseDuration); options.TTL%time.Second != 0 {
+			options.TTL, err = parseNode(key, value, parseDuration)
+			if options.TTL%time.Second != 0 {
 				err = errorAt(value, "ttl: give whole seconds or more, such as 30d")
 			}
 		case "drop":

@@ -73,7 +73,8 @@ func isNull(node *yaml.Node) bool { return node == nil || node.ShortTag() == "!!
 
 // scalar returns the text of a single value, which is empty for a null.
 func scalar(node *yaml.Node) (string, error) {
-	switch node = resolve(node); {
+	node = resolve(node)
+	switch {
 	case isNull(node):
 		return "", nil
 	case node.Kind != yaml.ScalarNode:
@@ -89,7 +90,8 @@ type entry struct{ key, value *yaml.Node }
 func entries(node *yaml.Node) ([]entry, error) { return mergedEntries(node, nil) }
 
 func mergedEntries(node *yaml.Node, within []*yaml.Node) ([]entry, error) {
-	switch node = resolve(node); {
+	node = resolve(node)
+	switch {
 	case isNull(node):
 		return nil, nil
 	case node.Kind != yaml.MappingNode:

@@ -72,7 +72,8 @@ func (t *tally) holdBack(record slog.Record, next slog.Handler) bool {
 		r = &repeats{}
 		t.messages[message] = r
 	}
-	if r.seen++; r.seen <= burst {
+	r.seen++
+	if r.seen <= burst {
 		return false
 	}
 	r.last, r.handler = record.Clone(), next

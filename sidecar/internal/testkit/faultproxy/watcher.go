@@ -38,7 +38,8 @@ func (w *watcher) see(data []byte) (began, ended bool) {
 		}
 	}
 	if w.inHead {
-		if ended = w.readHead(); w.inHead {
+		ended = w.readHead()
+		if w.inHead {
 			return began, false
 		}
 	}
@@ -46,7 +47,8 @@ func (w *watcher) see(data []byte) (began, ended bool) {
 		w.terminatorsLeft--
 		ended = w.terminatorsLeft == 0
 	}
-	if w.recent = w.recent[max(len(w.recent)-recentBytes, 0):]; ended {
+	w.recent = w.recent[max(len(w.recent)-recentBytes, 0):]
+	if ended {
 		w.recent = nil
 	}
 	return began, ended
@@ -65,7 +67,8 @@ func (w *watcher) readHead() (ended bool) {
 		return false
 	}
 	head, body, whole := bytes.Cut(w.recent, []byte("\r\n\r\n"))
-	if w.inHead = !whole; !whole {
+	w.inHead = !whole
+	if !whole {
 		return false
 	}
 	length := contentLength.FindSubmatch(head)

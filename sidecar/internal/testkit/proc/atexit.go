@@ -36,7 +36,8 @@ func atExit(script, arg string) (cancel func(), err error) {
 // TempDir makes a directory that goes when remove is called, or else when this
 // process ends. Its path is short enough to hold a Unix socket.
 func TempDir() (dir string, remove func(), err error) {
-	if dir, err = os.MkdirTemp("", "outrigger-"); err != nil {
+	dir, err = os.MkdirTemp("", "outrigger-")
+	if err != nil {
 		return "", nil, err
 	}
 	// The second try comes after a dying child's last write.
