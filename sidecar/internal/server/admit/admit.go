@@ -65,7 +65,8 @@ func (c *Controller) Next() (*Ticket, *memory.Account) {
 
 // setReason notes what holds a queue back, and keeps the list of starved ones.
 func (c *Controller) setReason(q *Queue, head *Ticket, reason Reason) {
-	wasStarved := q.reason.wantsMemory()
+	previous := q.reason
+	wasStarved := previous.wantsMemory()
 	q.reason = reason
 	switch {
 	case reason.wantsMemory():
@@ -76,14 +77,18 @@ func (c *Controller) setReason(q *Queue, head *Ticket, reason Reason) {
 		c.relieve(q, head.Need)
 	case wasStarved:
 		c.starved = slices.DeleteFunc(c.starved, func(other *Queue) bool { return other == q })
-		c.wakeStarved() // it may have held its turn against them
+	}
+	if previous == Memory && reason != Memory {
+		c.wakeStarved(q) // it may have held its turn against them
 	}
 }
 
-// wakeStarved follows a release of memory. Stalled tables can wait for the next Retry.
-func (c *Controller) wakeStarved() {
+// wakeStarved wakes those that a release of memory by this queue can help. Stalled tables can wait for
+// the next Retry.
+func (c *Controller) wakeStarved(by *Queue) {
 	for _, q := range c.starved {
-		if !q.backlog.Stalled {
+		helped := q.reason == Memory || (q.reason == Reserve && by.inserts()) || q.options.Tenant == by.options.Tenant
+		if helped && !q.backlog.Stalled {
 			q.Wake()
 		}
 	}

@@ -13,6 +13,8 @@ type Tenant struct {
 	ShareBytes int
 
 	held, bytes int
+	// relievedAt is the time of the survey in which its open batches were last sealed.
+	relievedAt time.Time
 }
 
 // A Batcher is where a queue's inserts go once they are worked on.

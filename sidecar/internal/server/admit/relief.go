@@ -41,7 +41,10 @@ func (c *Controller) relieve(starved *Queue, need int) {
 	short := budget.Used() + need - budget.Capacity()
 	switch starved.reason {
 	case TenantShare:
-		c.relieveTables(func(q *Queue) bool { return q.options.Tenant == starved.options.Tenant })
+		if tenant := starved.options.Tenant; !tenant.relievedAt.Equal(now.at) {
+			tenant.relievedAt = now.at
+			c.relieveTables(func(q *Queue) bool { return q.options.Tenant == tenant })
+		}
 		return
 	case Reserve:
 		starved.options.Batcher.Relieve()

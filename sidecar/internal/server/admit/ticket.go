@@ -72,7 +72,7 @@ func (t *Ticket) Move(next Phase) {
 	}
 	// The queues that have waited for memory come before this one.
 	if previous >= Working {
-		q.controller.wakeStarved()
+		q.controller.wakeStarved(q)
 	}
 	q.Wake()
 }

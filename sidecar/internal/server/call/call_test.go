@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -268,6 +269,41 @@ func TestAPanicIsOurFaultAndLogsNoPayload(t *testing.T) {
 		}
 		if log := r.log.String(); !strings.Contains(log, "call_test.go") || strings.Contains(log+err.Error(), "secret") {
 			t.Fatalf("the log should have the stack and no more: %s", log)
+		}
+	})
+}
+
+func TestAKeyIsNotForgottenUnderItsCall(t *testing.T) {
+	withRig(t, func(r *rig) {
+		var down atomic.Bool
+		r.server.OnInsert = func(_ context.Context, insert fakeserver.Insert) error {
+			if insert.Table == "t" && down.Swap(true) {
+				return fakeserver.ErrDown
+			}
+			insert.Commit()
+			return nil
+		}
+		h := r.connect()
+		partly := h.rows("k", numbers(0, 2000))
+		<-time.After(time.Second)
+		for i := range 150 {
+			h.rows(fmt.Sprint(i), numbers(0, 1), table("other"))
+		}
+		if err := partly.wantError(protocol.UnknownOutcome, "same key"); err.Written != len(r.server.Lines("t")) {
+			t.Fatalf("%#v", err)
+		}
+		r.server.OnInsert = nil
+		h.rows("k", numbers(0, 2000)).wantRows(2000)
+		r.wantStored(numbers(0, 2000))
+	}, func(c *config.Config) { c.MaxKeys = 100 })
+}
+
+func TestASampleThatHangsKeepsNoCallFromADefiniteAnswer(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.server.MeasureHangs = true
+		c := r.connect().rows("k", numbers(0, 5), timeout(5*time.Second))
+		if c.wantError(protocol.Unavailable, "not sent"); c.took >= 5*time.Second {
+			t.Errorf("the answer took %s", c.took)
 		}
 	})
 }

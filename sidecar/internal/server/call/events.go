@@ -221,6 +221,9 @@ func (c *call) onWithdrawn() {
 }
 
 func (c *call) succeed() {
+	if c.insert.pieces != nil {
+		c.insert.pieces.noteSuccess(c)
+	}
 	receipt := c.receiptHeader()
 	c.enter(ended)
 	c.session.answer(c, receipt)

@@ -24,7 +24,7 @@ type pieces struct {
 	nextPiece int
 	closed    bool
 
-	// failure stands until failedPiece, or an earlier one, is sent again.
+	// failure refuses the pieces after failedPiece, until that one has been sent again and has got further.
 	failure     *protocol.Error
 	failedPiece int
 }
@@ -60,10 +60,21 @@ func (p *pieces) noteFailure(c *call, err *protocol.Error) {
 	if c.state == batched {
 		p.closed = true
 	}
-	// A key that belongs to other bytes must not stop the pieces of its owner.
-	if err.Code != protocol.KeyReused && (p.failure == nil || number < p.failedPiece) {
+	// The failure of a second call with this key must not stop the pieces of the first.
+	repeats := c.state != batched && p.batched > 0 && number < p.nextPiece
+	if repeats || err.Code == protocol.KeyReused {
+		return
+	}
+	if p.failure == nil || number < p.failedPiece {
 		p.failure = err
 		p.failedPiece = number
+	}
+}
+
+// noteSuccess follows a piece that is batched, or needs no batch.
+func (p *pieces) noteSuccess(c *call) {
+	if c.request.header.Piece == p.failedPiece {
+		p.failure = nil
 	}
 }
 
@@ -74,13 +85,6 @@ func (p *pieces) failureBefore(c *call) *protocol.Error {
 	return batch.AfterFailure(p.failure)
 }
 
-func (p *pieces) join(c *call) {
-	p.ahead = append(p.ahead, c)
-	if c.request.header.Piece <= p.failedPiece {
-		p.failure = nil
-	}
-}
-
 // track follows a piece's change of state.
 func (p *pieces) track(c *call, previous, next state) {
 	if previous == batched {
@@ -88,6 +92,7 @@ func (p *pieces) track(c *call, previous, next state) {
 	}
 	if next == batched {
 		p.batched++
+		p.noteSuccess(c)
 	}
 	if next != batched && next != ended && previous != batched {
 		return
@@ -117,7 +122,7 @@ func (l *longRows) join(c *call) {
 		l.byName[name] = &pieces{name: name}
 	}
 	c.insert.pieces = l.byName[name]
-	c.insert.pieces.join(c)
+	c.insert.pieces.ahead = append(c.insert.pieces.ahead, c)
 }
 
 // tidy forgets pieces of which none is left, and the oldest failure if there are too many.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -182,4 +183,39 @@ func writeUntilStored(r *rig, writer int, random *rand.Rand) {
 			return
 		}
 	}
+}
+
+func TestASecondCallWithTheKeyNeitherStopsNorFreesThePiecesOfTheFirst(t *testing.T) {
+	withRig(t, func(r *rig) {
+		h := r.connect()
+		h.rows("k", numbers(0, 5), piece(0))
+		synctest.Wait()
+		cancelled := h.rows("k", numbers(0, 5), piece(0))
+		synctest.Wait()
+		h.Cancel(cancelled.id)
+		h.rows("k", numbers(5, 5), piece(1)).wantRows(5)
+
+		h.rows("k", []string{"{"}, piece(2)).wantError(protocol.Rejected, "")
+		h.rows("k", numbers(0, 5), piece(0)).wantRows(5)
+		h.rows("k", numbers(15, 5), piece(3)).wantError(protocol.Rejected, "an earlier piece")
+		r.wantStored(numbers(0, 10))
+	})
+}
+
+func TestAFailureDoesNotOutliveTheRepeatThatWaitedForIt(t *testing.T) {
+	withRig(t, func(r *rig) {
+		var firstToken atomic.Value
+		r.server.OnInsert = func(_ context.Context, insert fakeserver.Insert) error {
+			if firstToken.CompareAndSwap(nil, insert.Token); firstToken.Load() == insert.Token {
+				return fakeserver.ErrLostReply
+			}
+			insert.Commit()
+			return nil
+		}
+		h := r.connect()
+		h.rows("k", numbers(0, 5), piece(0)).wantError(protocol.UnknownOutcome, "")
+		<-h.rows("k", numbers(0, 5), piece(0), timeout(time.Hour)).done
+		h.rows("k", numbers(5, 5), piece(1)).wantRows(5)
+		r.wantStored(numbers(0, 10))
+	})
 }

@@ -61,7 +61,7 @@ func withRig(t *testing.T, test func(*rig), changes ...func(*config.Config)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, server: &fakeserver.Server{}, log: &syncBuffer{}}
 		log := slog.New(slog.NewTextHandler(r.log, nil))
-		state, _, err := ledger.Open(ledger.Options{Dir: t.TempDir(), KeyWindow: time.Hour, MaxKeys: 100_000, MaxSpoolBytes: settings.MaxSpoolBytes, Log: log})
+		state, _, err := ledger.Open(ledger.Options{Dir: t.TempDir(), KeyWindow: time.Hour, MaxKeys: settings.MaxKeys, MaxSpoolBytes: settings.MaxSpoolBytes, Log: log})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -31,6 +31,8 @@ type Server struct {
 	OnInsert func(context.Context, Insert) error
 	// OnDescribe, if set, can delay or fail the reading of a schema.
 	OnDescribe func(ctx context.Context, table string) error
+	// MeasureHangs leaves each sample unanswered until its context ends.
+	MeasureHangs bool
 
 	mu     sync.Mutex
 	tokens map[string]bool
@@ -100,7 +102,11 @@ func (s *Server) Describe(ctx context.Context, table string) (*schema.Schema, er
 }
 
 // Measure implements write.Server. A row takes twice its text, and 32 bytes.
-func (s *Server) Measure(_ context.Context, _ *schema.Schema, sample *rows.Frozen) (int, error) {
+func (s *Server) Measure(ctx context.Context, _ *schema.Schema, sample *rows.Frozen) (int, error) {
+	if s.MeasureHangs {
+		<-ctx.Done()
+		return 0, ErrDown
+	}
 	return 2*int(sample.Body.RawBytes) + 32*sample.Rows, nil
 }
 

@@ -341,3 +341,24 @@ func TestACallerThatAwaitsAndThinksSeldomSitsOutTheTimer(t *testing.T) {
 		t.Errorf("%d calls in a minute", inserts)
 	}
 }
+
+func TestASecondPartitionGetsItsTurnAmongEndlessSingleBatches(t *testing.T) {
+	withRig(t, func(r *rig) {
+		single := func() {
+			r.add(newCall("single"), 1)
+			r.Flush()
+		}
+		for range 12 {
+			single()
+		}
+		wide := r.add(newCall("wide"), 1, 1)
+		r.Flush()
+		for batches := 0; wide.code() != ""; batches++ {
+			if batches == 40 {
+				t.Fatal("the second partition still waits")
+			}
+			finish(<-r.started)
+			single()
+		}
+	})
+}

@@ -76,7 +76,7 @@ func (b *Batcher) seal(table *Table, ranges Ranges, size partsize.Size, why Trig
 	for _, r := range ranges {
 		r.Call.Sequence.sealed++
 	}
-	sealed := &Batch{Ranges: ranges, Model: table.Model, Size: size, Trigger: why, batcher: b, turn: b.turn + ahead}
+	sealed := &Batch{Ranges: ranges, Model: table.Model, Size: size, Trigger: why, batcher: b, turn: b.turn + 1 + ahead}
 	sealed.weight = max(size.Bytes(), ranges.heldBytes())
 	if ahead == 0 {
 		sealed.weight = max(sealed.weight, leastWeight)
@@ -109,7 +109,7 @@ func (b *Batcher) startNext() {
 func (s *Batch) Shorten(count int) {
 	b := s.batcher
 	b.mu.Lock()
-	defer b.mu.Unlock()
+	now := time.Now()
 	whole := s.Ranges
 	kept, rest := whole.Cut(count)
 	s.Ranges = kept
@@ -124,8 +124,11 @@ func (s *Batch) Shorten(count int) {
 		b.expireAt = earlier(b.expireAt, r.Call.Deadline)
 	}
 	b.arrange(slices.Concat(rest, later))
+	settled := b.expireIfDue(now)
 	b.unseal(whole)
-	b.review(time.Now())
+	b.review(now)
+	b.mu.Unlock()
+	notify(settled)
 }
 
 // Finish says that every row of the batch is settled.

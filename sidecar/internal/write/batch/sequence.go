@@ -41,7 +41,8 @@ func (c *Call) whyStopped() *protocol.Error {
 // AfterFailure is the error of a piece that is left unwritten because an earlier one has failed.
 func AfterFailure(earlier *protocol.Error) *protocol.Error {
 	code := earlier.Code
-	if code == protocol.UnknownOutcome {
+	// The piece is neither in doubt nor withdrawn itself.
+	if code == protocol.UnknownOutcome || code == protocol.Closed {
 		code = protocol.Unavailable
 	}
 	return protocol.Errorf(code, "an earlier piece of these rows failed: %s", earlier.Message)

@@ -11,7 +11,7 @@ import (
 // expiryStep is how early a call may expire, so that calls expire together.
 const expiryStep = 50 * time.Millisecond
 
-var errExpired = protocol.Errorf(protocol.Unavailable, "ClickHouse has not taken the table's earlier batches in time, so these rows were not sent")
+var errExpired = protocol.Errorf(protocol.Unavailable, "ClickHouse has not answered earlier requests for this table in time, so these rows were not sent")
 
 // Settle gives some rows of the batch their outcome. After a failure, the rows behind them in their
 // sequences stay unwritten.
@@ -67,9 +67,12 @@ func notify(settled []*Call) {
 	}
 }
 
-// expire fails the calls whose time is up while no sender has had any of their rows. Their answer
+// expireIfDue fails the calls whose time is up while no sender has had any of their rows. Their answer
 // is definite, and their memory is free. Any other call is seen to its end.
-func (b *Batcher) expire(now time.Time) (settled []*Call) {
+func (b *Batcher) expireIfDue(now time.Time) (settled []*Call) {
+	if b.expireAt.IsZero() || now.Before(b.expireAt) {
+		return nil
+	}
 	b.expireAt = time.Time{}
 	check := func(ranges Ranges) {
 		for _, r := range ranges {

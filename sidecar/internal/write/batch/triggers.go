@@ -58,10 +58,7 @@ func (b *Batcher) wake() {
 	b.mu.Lock()
 	now := time.Now()
 	b.wakeAt = time.Time{}
-	var settled []*Call
-	if !b.expireAt.IsZero() && !now.Before(b.expireAt) {
-		settled = b.expire(now)
-	}
+	settled := b.expireIfDue(now)
 	b.review(now)
 	b.mu.Unlock()
 	notify(settled)

@@ -157,7 +157,10 @@ func (l *Ledger) disown(m *memo) []func() {
 	if m.owners > 0 {
 		return nil
 	}
-	if m.charged == 0 {
+	if m.charged == 0 && (m.Written > 0 || m.Doubt) {
+		// Its turn ended while its call ran. The caller is yet to hear of these rows, and may repeat them.
+		l.remember(m, time.Now().UnixMilli())
+	} else if m.charged == 0 {
 		delete(l.memos, m.Key)
 	}
 	waiting := l.waiting[m.Key]

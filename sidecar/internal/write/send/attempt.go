@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"outrigger/sidecar/internal/clickhouse/schema"
+	"outrigger/sidecar/internal/write/batch"
 )
 
 const (
@@ -73,7 +74,7 @@ func (l *loop) addressFor(j *job) string {
 func (l *loop) insert(ctx context.Context, j *job, a *attempt) error {
 	options := &l.sender.options
 	// Until the rows are on their way, a call whose time runs out can have a definite answer.
-	patience, cancel := context.WithDeadline(ctx, j.firstDeadline(options.RetryFor))
+	patience, cancel := context.WithTimeout(ctx, j.patience(options.RetryFor))
 	defer cancel()
 	slot, err := options.Slots.acquire(patience, a.address, options.Destination.URL+" "+l.table, options.MaxInserts)
 	if err != nil {
@@ -103,17 +104,26 @@ func (l *loop) insert(ctx context.Context, j *job, a *attempt) error {
 	return err
 }
 
-// firstDeadline is when the first of the job's calls that still waits will stop waiting.
-func (j *job) firstDeadline(longest time.Duration) time.Time {
-	now := time.Now()
-	first := now.Add(longest)
+// patience is how long a job may wait to be sent, before its late calls get their definite answer.
+func (j *job) patience(longest time.Duration) time.Duration {
 	if isOpen(j.history) {
-		return first
+		return longest
 	}
-	for _, r := range j.ranges {
-		if deadline := r.Call.Deadline; deadline.After(now) && deadline.Before(first) {
-			first = deadline
+	now := time.Now()
+	if j.ranges.Has(func(call *batch.Call) bool { return !call.Deadline.After(now) }) {
+		// Their callers have gone. The rows are written if that is possible soon.
+		longest = batch.StallAfter
+	}
+	return untilNextDeadline(j.ranges, longest)
+}
+
+// untilNextDeadline is the time until the first of the calls that still wait will stop waiting.
+func untilNextDeadline(ranges batch.Ranges, longest time.Duration) time.Duration {
+	now := time.Now()
+	for _, r := range ranges {
+		if left := r.Call.Deadline.Sub(now); left > 0 {
+			longest = min(longest, left)
 		}
 	}
-	return first
+	return longest
 }

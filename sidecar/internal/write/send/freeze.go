@@ -17,10 +17,16 @@ func (s *Sender) fit(ctx context.Context, sealed *batch.Batch) partsize.Size {
 	if sealed.Trigger == batch.ByToken {
 		return size
 	}
+	ctx, cancel := context.WithTimeout(ctx, untilNextDeadline(sealed.Ranges, s.options.RetryFor))
+	defer cancel()
 	measure := func(sample []rows.Range, rowCount int) int { return s.measure(ctx, model, sample, rowCount) }
 	for {
 		size = model.Refine(size, sealed.Ranges.Rows(), measure)
 		fitting := model.RowsThatFit(size, sealed.Trigger == batch.BySize)
+		if ctx.Err() != nil {
+			// A call's time ran out over the sample. The batcher answers it, and the others go on.
+			fitting = 0
+		}
 		if fitting == size.Rows {
 			return size
 		}

@@ -232,7 +232,7 @@ func (l *loop) drop(j *job, v verdict) (mayBeWritten bool) {
 	return v == unknown || err != nil
 }
 
-// replace puts other jobs in the place of the first. Those of a single sequence let the jobs of other
+// replace puts other jobs in the place of the first, which is the one in hand. Those of a single sequence let the jobs of other
 // sequences pass, so that a call which needs many divisions holds no neighbour up.
 func (l *loop) replace(jobs ...*job) {
 	ranges, rest := l.jobs[0].ranges, l.jobs[1:]
