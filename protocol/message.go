@@ -13,6 +13,7 @@ const (
 	TypeFlush      Type = "flush"
 	TypeStats      Type = "stats"
 	TypePing       Type = "ping"
+	TypeRefused    Type = "refused"
 	TypeChunk      Type = "chunk"
 	TypeCancel     Type = "cancel"
 )
@@ -25,8 +26,52 @@ const (
 	TypeError    Type = "error"
 )
 
-// FeatureLast is listed in a Hello's Features by a sidecar that knows Header.Last.
-const FeatureLast = "last"
+// The features that a Hello lists beside the calls, each for a key that an older sidecar would refuse.
+const (
+	FeatureLast      = "last"
+	FeatureMadeUpKey = "madeUpKey"
+	// FeatureAck stands for Header.Ack, and for SkipBadRows on an insert.
+	FeatureAck = "ack"
+)
+
+// An Ack says when an insert is answered.
+type Ack string
+
+// The two answers. An absent Ack is Stored.
+const (
+	// Stored is when ClickHouse holds the rows.
+	Stored Ack = "stored"
+	// Queued is when the call is checked and in the state directory. The sidecar sees to the rest.
+	Queued Ack = "queued"
+)
+
+// An Action is what a refused call does with the queued calls that ClickHouse has refused for good.
+type Action string
+
+// The actions. Each answers with the calls that it applied to.
+const (
+	List    Action = "list"
+	Resend  Action = "resend"
+	Discard Action = "discard"
+)
+
+// MaxRefusedListed bounds the calls that one action applies to, oldest first.
+const MaxRefusedListed = 200
+
+// A RefusedCall is a queued call that is kept because it, or some of its rows, cannot be stored.
+type RefusedCall struct {
+	ID     string `msgpack:"id"`
+	Tenant string `msgpack:"tenant,omitempty"`
+	// Either Signal or Table is set.
+	Signal Signal `msgpack:"signal,omitempty"`
+	Table  string `msgpack:"table,omitempty"`
+	Key    string `msgpack:"key"`
+	Piece  int    `msgpack:"piece,omitempty"`
+	Bytes  int    `msgpack:"bytes"`
+	// ReceivedAt is in Unix milliseconds.
+	ReceivedAt int64 `msgpack:"receivedAt"`
+	Error      Error `msgpack:"error"`
+}
 
 // A Signal is a kind of OTLP telemetry.
 type Signal string
@@ -57,6 +102,9 @@ type Header struct {
 
 	Tenant string `msgpack:"tenant,omitempty"`
 	Key    string `msgpack:"key,omitempty"`
+	// MadeUpKey means that the client chose Key, and not its caller.
+	MadeUpKey bool `msgpack:"madeUpKey,omitempty"`
+	Ack       Ack  `msgpack:"ack,omitempty"`
 	// Piece numbers the pieces of long rows, which share a key.
 	Piece int `msgpack:"piece,omitempty"`
 	// Last marks the last piece of insertRows. Without it, a further piece may follow.
@@ -72,6 +120,11 @@ type Header struct {
 	Settings    map[string]string `msgpack:"settings,omitempty"`
 	DedupToken  string            `msgpack:"dedupToken,omitempty"`
 	SkipBadRows bool              `msgpack:"skipBadRows,omitempty"`
+
+	// Action applies to the refused calls with these IDs or, with none, to the oldest.
+	Action  Action        `msgpack:"action,omitempty"`
+	IDs     []string      `msgpack:"ids,omitempty"`
+	Refused []RefusedCall `msgpack:"refused,omitempty"`
 
 	Hello   *Hello   `msgpack:"hello,omitempty"`
 	Receipt *Receipt `msgpack:"receipt,omitempty"`
@@ -103,6 +156,12 @@ type Receipt struct {
 	Rows int `msgpack:"rows,omitempty"`
 	// Rejected lists the rows left out under skipBadRows, by index.
 	Rejected []Rejection `msgpack:"rejected,omitempty"`
+	// Unlisted counts the items that were left out beyond those in Rejected.
+	Unlisted int `msgpack:"unlisted,omitempty"`
+	// Expired counts those of Rows that are past their table's TTL, and which ClickHouse deletes.
+	Expired int `msgpack:"expired,omitempty"`
+	// Queued means that the rows are in the sidecar's queue, and not yet in ClickHouse.
+	Queued bool `msgpack:"queued,omitempty"`
 	// Duplicate means that an earlier call with this key had already stored the rows.
 	Duplicate bool `msgpack:"duplicate,omitempty"`
 	// MaybeDuplicated means that some rows were sent twice and ClickHouse may hold both copies.
@@ -113,4 +172,6 @@ type Receipt struct {
 type Rejection struct {
 	Index   int    `msgpack:"index"`
 	Message string `msgpack:"message"`
+	// Path is an OTLP item's place, such as resourceLogs[0].scopeLogs[1].logRecords[7].
+	Path string `msgpack:"path,omitempty"`
 }

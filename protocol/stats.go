@@ -27,7 +27,26 @@ type Stats struct {
 	// Skipped counts the items that became no row, by reason.
 	Skipped map[string]int64 `msgpack:"skipped"`
 	Tables  []TableStats     `msgpack:"tables"`
+	Queue   QueueStats       `msgpack:"queue,omitempty"`
 }
+
+// QueueStats describes the queued calls in the state directory.
+type QueueStats struct {
+	// Calls are waiting to be stored, and the oldest came OldestMs ago.
+	Calls    int64 `msgpack:"calls,omitempty"`
+	OldestMs int64 `msgpack:"oldestMs,omitempty"`
+	// Bytes is the disk that they and the refused calls take, and MaxBytes the limit on that.
+	Bytes    int64 `msgpack:"bytes,omitempty"`
+	MaxBytes int64 `msgpack:"maxBytes,omitempty"`
+	// Refused counts the calls that are kept because they cannot be stored.
+	Refused int64 `msgpack:"refused,omitempty"`
+	// These two count from the sidecar's start: calls that were refused, and calls that may be stored twice.
+	RefusedTotal         int64 `msgpack:"refusedTotal,omitempty"`
+	MaybeDuplicatedTotal int64 `msgpack:"maybeDuplicatedTotal,omitempty"`
+}
+
+// IsZero lets an empty QueueStats be left out of a frame.
+func (s QueueStats) IsZero() bool { return s == QueueStats{} }
 
 // TableStats counts the inserts into one table.
 type TableStats struct {

@@ -20,6 +20,7 @@ import (
 	"outrigger/sidecar/internal/server/call"
 	"outrigger/sidecar/internal/write"
 	"outrigger/sidecar/internal/write/ledger"
+	"outrigger/sidecar/internal/write/statefile"
 )
 
 // hurriedFlush bounds the last flush after a second signal.
@@ -54,6 +55,11 @@ func Serve(ctx context.Context, options Options) (err error) {
 			return fmt.Errorf("--metrics: %w", err)
 		}
 	}
+	lock, err := statefile.Lock(settings.StateDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
 	state, unfinished, err := ledger.Open(ledger.Options{
 		Dir: settings.StateDir, KeyWindow: settings.KeyWindow, MaxKeys: settings.MaxKeys, MaxSpoolBytes: settings.MaxSpoolBytes, Log: log,
 	})

@@ -8,12 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
@@ -23,13 +20,30 @@ type Options struct {
 	KeyWindow     time.Duration
 	MaxKeys       int
 	MaxSpoolBytes int
-	Log           *slog.Logger
+	// Queue may be nil.
+	Queue Queue
+	Log   *slog.Logger
 }
+
+// formatVersion is that of the ledger's files.
+const formatVersion = 1
+
+// A Queue is the queued calls of the same state directory. Its methods are called under the ledger's locks.
+type Queue interface {
+	// Bytes counts against MaxSpoolBytes, beside the frozen batches.
+	Bytes() int64
+	// Has reports whether a call with this key is still in the queue. Such a key is never forgotten.
+	Has(Key) bool
+}
+
+type noQueue struct{}
+
+func (noQueue) Bytes() int64 { return 0 }
+func (noQueue) Has(Key) bool { return false }
 
 // A Ledger is an open state directory. It is safe for concurrent use.
 type Ledger struct {
 	options    Options
-	lock       *os.File
 	spoolBytes atomic.Int64
 
 	// logMu is held while the key log is written, and is taken before mu.
@@ -59,16 +73,15 @@ type place struct {
 
 func (p place) superseded() bool { return p.turn != p.memo.turn }
 
-// Open locks the directory and reads it. It returns the batches that an earlier sidecar left
+// Open reads a directory that the caller has locked. It returns the batches that an earlier sidecar left
 // unfinished, each of which owns its keys until it is landed or dropped.
 func Open(options Options) (*Ledger, []*Batch, error) {
-	lock, err := lockDir(options.Dir)
-	if err != nil {
-		return nil, nil, fmt.Errorf("state directory %s (--state-dir): %w", options.Dir, err)
+	if options.Queue == nil {
+		options.Queue = noQueue{}
 	}
-	l := &Ledger{options: options, lock: lock, memos: map[Key]*memo{}, waiting: map[Key][]func(){}}
+	l := &Ledger{options: options, memos: map[Key]*memo{}, waiting: map[Key][]func(){}}
 	var unfinished []*Batch
-	err = l.readLog()
+	err := l.readLog()
 	if err == nil {
 		unfinished, err = l.readSpool()
 	}
@@ -82,26 +95,11 @@ func Open(options Options) (*Ledger, []*Batch, error) {
 	return l, unfinished, nil
 }
 
-// lockDir leaves the mode of a directory that exists alone. The files in it are private either way.
-func lockDir(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("it must be writable by the sidecar's user: %w", err)
-	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("another sidecar is using it: %w", err), lock.Close())
-	}
-	return lock, nil
-}
-
-// Close unlocks the directory. Unfinished batches stay in it.
+// Close leaves unfinished batches in the directory.
 func (l *Ledger) Close() error {
 	l.logMu.Lock()
 	defer l.logMu.Unlock()
-	return errors.Join(l.log.close(), l.lock.Close())
+	return l.log.close()
 }
 
 // SpoolBytes is the size of the frozen batches on disk.

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"outrigger/sidecar/internal/write/statefile"
 )
 
 const (
@@ -63,14 +65,14 @@ func (l *Ledger) readLogFile(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := checkStart(data); errors.Is(err, errUnknownVersion) {
+	if err := statefile.CheckStart(data, formatVersion); errors.Is(err, statefile.ErrUnknownVersion) {
 		l.keepUnknown(path)
 		return nil
 	}
-	file, rest := logFile{path: path}, data[min(startBytes, len(data)):]
+	file, rest := logFile{path: path}, data[min(statefile.StartBytes, len(data)):]
 	for len(rest) > 0 {
 		var record logRecord
-		rest, err = nextRecord(rest, &record)
+		rest, err = statefile.NextRecord(rest, &record)
 		if err != nil {
 			break
 		}
@@ -159,7 +161,7 @@ func (l *Ledger) encodeStates(memos []*memo, now int64) (encoded []byte, weight 
 		record.States[i] = &m.state
 		weight += int(m.weight())
 	}
-	encoded, err = appendRecord(make([]byte, 0, 64*len(memos)), &record)
+	encoded, err = statefile.AppendRecord(make([]byte, 0, 64*len(memos)), &record)
 	return encoded, weight, err
 }
 
@@ -170,7 +172,7 @@ func (l *Ledger) rotateLog(now int64) error {
 		now-log.files[len(log.files)-1].firstAt <= l.options.KeyWindow.Milliseconds()/logFiles {
 		return nil
 	}
-	start, err := appendRecord(fileStart(), &logRecord{At: now})
+	start, err := statefile.AppendRecord(statefile.Start(formatVersion), &logRecord{At: now})
 	if err != nil {
 		return err
 	}

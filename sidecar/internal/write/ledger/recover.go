@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"outrigger/sidecar/internal/write/statefile"
 )
 
 var errNeverSent = errors.New("the file was never finished")
@@ -37,10 +39,10 @@ func (l *Ledger) readSpool() ([]*Batch, error) {
 func (b *Batch) recover() (bool, error) {
 	l := b.ledger
 	switch err := b.read(); {
-	case errors.Is(err, errUnknownVersion):
+	case errors.Is(err, statefile.ErrUnknownVersion):
 		l.keepUnknown(b.path)
 		return false, b.file.Close()
-	case errors.Is(err, errTorn):
+	case errors.Is(err, statefile.ErrTorn):
 		l.options.Log.Error("deleted a damaged batch; no receipt was given for its rows", "file", b.path)
 		l.distrust()
 		return false, b.remove()
@@ -54,7 +56,7 @@ func (b *Batch) recover() (bool, error) {
 		b.Land(b.Attempt.Doubt)
 		return false, nil
 	}
-	checksum := crc32.New(castagnoli)
+	checksum := crc32.New(statefile.Castagnoli)
 	if _, err := io.Copy(checksum, b.Manifest.Frozen.Body.Open()); err != nil {
 		return false, err
 	}
@@ -74,29 +76,29 @@ func (b *Batch) read() error {
 	if _, err := b.file.ReadAt(start, 0); err != nil {
 		return err
 	}
-	if err := checkStart(start); errors.Is(err, errUnknownVersion) {
+	if err := statefile.CheckStart(start, formatVersion); errors.Is(err, statefile.ErrUnknownVersion) {
 		return err
 	}
-	if info.Size() < bodyOffset || binary.LittleEndian.Uint64(start[startBytes:]) == 0 {
+	if info.Size() < bodyOffset || binary.LittleEndian.Uint64(start[statefile.StartBytes:]) == 0 {
 		return errNeverSent
 	}
-	bodyBytes := int64(binary.LittleEndian.Uint64(start[startBytes:]))
+	bodyBytes := int64(binary.LittleEndian.Uint64(start[statefile.StartBytes:]))
 	if bodyBytes < 0 || bodyBytes > info.Size()-bodyOffset {
-		return errTorn
+		return statefile.ErrTorn
 	}
 	rest, err := io.ReadAll(io.NewSectionReader(b.file, bodyOffset+bodyBytes, info.Size()))
 	if err != nil {
 		return err
 	}
-	rest, err = nextRecord(rest, &b.Manifest)
+	rest, err = statefile.NextRecord(rest, &b.Manifest)
 	if err != nil || b.Manifest.Frozen.Body.Bytes != bodyBytes {
-		return errTorn
+		return statefile.ErrTorn
 	}
 	b.Manifest.Frozen.Body.Data = io.NewSectionReader(b.file, bodyOffset, bodyBytes)
 	b.Attempt = b.Manifest.firstAttempt()
 	for err == nil {
 		var attempt Attempt
-		rest, err = nextRecord(rest, &attempt)
+		rest, err = statefile.NextRecord(rest, &attempt)
 		if err == nil {
 			b.Attempt = attempt
 		}

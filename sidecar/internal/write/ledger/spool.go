@@ -11,10 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/write/statefile"
 )
 
 // A spool file is its start, the length of the body, the body, a Manifest and any number of
@@ -22,7 +22,7 @@ import (
 const (
 	spoolPrefix  = "batch-"
 	landedSuffix = ".landed"
-	bodyOffset   = int64(startBytes + 8)
+	bodyOffset   = int64(statefile.StartBytes + 8)
 )
 
 // A Destination is where a batch goes. It names files that hold credentials, but holds none.
@@ -40,7 +40,9 @@ type Manifest struct {
 	Destination Destination `msgpack:"destination"`
 	Frozen      rows.Frozen `msgpack:"frozen"`
 	// CallersToken means that the token is not ours to change.
-	CallersToken bool    `msgpack:"callersToken,omitempty"`
+	CallersToken bool `msgpack:"callersToken,omitempty"`
+	// Queued means that some of its calls are queued.
+	Queued       bool    `msgpack:"queued,omitempty"`
 	Entries      []Entry `msgpack:"entries"`
 	BodyChecksum uint32  `msgpack:"bodyChecksum"`
 }
@@ -135,7 +137,7 @@ func diskFault(err error) error {
 		return err
 	}
 	fault := protocol.Errorf(protocol.Unavailable, "the sidecar cannot write to its state directory (--state-dir), so it sends nothing: %v", err)
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
+	if statefile.IsFull(err) {
 		return fmt.Errorf("%w: %w", ErrFull, fault)
 	}
 	return fault
@@ -157,10 +159,10 @@ func (b *Batch) write(write func(*rows.Writer) error) error {
 	out := spoolWriters.Get().(*bufio.Writer)
 	defer spoolWriters.Put(out)
 	out.Reset(tail{b})
-	if _, err := out.Write(binary.LittleEndian.AppendUint64(fileStart(), 0)); err != nil {
+	if _, err := out.Write(binary.LittleEndian.AppendUint64(statefile.Start(formatVersion), 0)); err != nil {
 		return err
 	}
-	checksum := crc32.New(castagnoli)
+	checksum := crc32.New(statefile.Castagnoli)
 	body, err := rows.Encode(io.MultiWriter(checksum, out), write)
 	if err != nil {
 		return err
@@ -168,7 +170,7 @@ func (b *Batch) write(write func(*rows.Writer) error) error {
 	body.Data = io.NewSectionReader(b.file, bodyOffset, body.Bytes)
 	b.Manifest.Frozen.Body = body
 	b.Manifest.BodyChecksum = checksum.Sum32()
-	record, err := appendRecord(make([]byte, 0, 1024+48*len(b.Manifest.Entries)), &b.Manifest)
+	record, err := statefile.AppendRecord(make([]byte, 0, 1024+48*len(b.Manifest.Entries)), &b.Manifest)
 	if err != nil {
 		return err
 	}
@@ -178,7 +180,7 @@ func (b *Batch) write(write func(*rows.Writer) error) error {
 	if err := out.Flush(); err != nil {
 		return err
 	}
-	_, err = b.file.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(body.Bytes)), int64(startBytes))
+	_, err = b.file.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(body.Bytes)), int64(statefile.StartBytes))
 	return err
 }
 
@@ -187,7 +189,7 @@ type tail struct{ batch *Batch }
 
 func (t tail) Write(data []byte) (int, error) {
 	l := t.batch.ledger
-	if l.SpoolBytes()+int64(len(data)) > int64(l.options.MaxSpoolBytes) {
+	if l.SpoolBytes()+l.options.Queue.Bytes()+int64(len(data)) > int64(l.options.MaxSpoolBytes) {
 		fault := protocol.Errorf(protocol.Busy, "unfinished batches may take %d bytes (--max-spool-bytes)", l.options.MaxSpoolBytes)
 		return 0, fmt.Errorf("%w: %w", ErrFull, fault)
 	}
@@ -212,7 +214,7 @@ func (b *Batch) Note(attempt Attempt) error {
 	if attempt == b.Attempt {
 		return nil
 	}
-	record, err := appendRecord(nil, &attempt)
+	record, err := statefile.AppendRecord(nil, &attempt)
 	if err == nil {
 		err = b.append(record)
 	}
