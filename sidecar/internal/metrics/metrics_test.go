@@ -16,9 +16,14 @@ import (
 	"outrigger/protocol"
 )
 
+var queue = protocol.QueueStats{Calls: 11, OldestMs: 1500, Bytes: 12, MaxBytes: 13, Refused: 14, RefusedTotal: 15, MaybeDuplicatedTotal: 16}
+
 func newRecorder() *Recorder {
 	return New(func() Gauges {
-		return Gauges{MemoryBytes: 10, MemoryBudgetBytes: 100, SpoolBytes: 7, Connections: 3, Threads: 2}
+		return Gauges{
+			MemoryBytes: 10, MemoryBudgetBytes: 100, SpoolBytes: 7, Connections: 3, Threads: 2,
+			Queue: queue, KeyWindow: 5 * time.Minute, WantedKeyWindow: time.Hour,
+		}
 	}, "1.2.3")
 }
 
@@ -42,6 +47,8 @@ func recordEverything() *Recorder {
 	r.Call(protocol.TypeInsert, 100, "")
 	r.Call(protocol.TypeInsert, 20, protocol.Busy)
 	r.Call(protocol.TypeDecode, 5, protocol.Busy)
+	r.Call(protocol.TypeRefused, 0, "")
+	r.SetConfigFault(true)
 	r.QueueWait(2 * time.Second)
 	r.Skipped("empty_metric", 4)
 	r.Duplicate()
@@ -77,6 +84,17 @@ flush_duration_seconds_sum 1
 memory_bytes 10
 memory_budget_bytes 100
 spool_bytes 7
+calls_total{call="refused"} 1
+queue_calls 11
+queue_oldest_seconds 1.5
+queue_bytes 12
+queue_limit_bytes 13
+queue_refused_calls 14
+queue_refusals_total 15
+queue_maybe_duplicated_calls_total 16
+key_window_seconds 300
+key_window_wanted_seconds 3600
+config_fault 1
 connections 3
 threads 2
 build_info{release="1.2.3"} 1`) {
@@ -87,9 +105,9 @@ build_info{release="1.2.3"} 1`) {
 
 	got := r.Stats()
 	want := &protocol.Stats{
-		Release: "1.2.3", PID: os.Getpid(), Threads: 2, Connections: 3, MemoryBytes: 10, MemoryBudgetBytes: 100,
+		Release: "1.2.3", PID: os.Getpid(), Threads: 2, Connections: 3, MemoryBytes: 10, MemoryBudgetBytes: 100, Queue: queue,
 		UptimeMs: got.UptimeMs, Goroutines: got.Goroutines, CPUMicros: got.CPUMicros, ResidentBytes: got.ResidentBytes,
-		Calls: map[string]int64{"insert": 2, "decode": 1}, Errors: map[string]int64{"busy": 2}, Skipped: map[string]int64{"empty_metric": 4},
+		Calls: map[string]int64{"insert": 2, "decode": 1, "refused": 1}, Errors: map[string]int64{"busy": 2}, Skipped: map[string]int64{"empty_metric": 4},
 		Tables: []protocol.TableStats{
 			{Tenant: "default", Table: "spans", Rows: 10, Bytes: 1000, Batches: 2, Fill: 0.1, CompactParts: 1, WideParts: 2},
 			{Tenant: "eu", Table: "logs", Retries: 1, Errors: 1},
@@ -97,6 +115,14 @@ build_info{release="1.2.3"} 1`) {
 	}
 	if !reflect.DeepEqual(got, want) || got.CPUMicros <= 0 || got.ResidentBytes < 1<<20 {
 		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestAMendedConfigClearsTheFault(t *testing.T) {
+	r := recordEverything()
+	r.SetConfigFault(false)
+	if !strings.Contains(scrape(t, r), "\noutrigger_config_fault 0\n") {
+		t.Error("the fault is still shown")
 	}
 }
 

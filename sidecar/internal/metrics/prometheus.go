@@ -69,10 +69,20 @@ func newCollector(recorder *Recorder) *collector {
 	counter("retries_total", "Further attempts at a batch.", "tenant", "table")
 	counter("batch_errors_total", "Batches that were given up.", "tenant", "table", "code")
 	counter("maybe_duplicated_batches_total", "Batches that ClickHouse may hold twice.", "tenant", "table")
+	counter("queue_refusals_total", "Times that a queued call was refused for good.")
+	counter("queue_maybe_duplicated_calls_total", "Queued calls that ClickHouse may hold twice.")
 	gauge("last_batch_fill_ratio", "The last batch's size as a share of the table's Compact limit.", "tenant", "table")
 	gauge("memory_bytes", "Bytes held against the memory budget.")
 	gauge("memory_budget_bytes", "The memory budget.")
 	gauge("spool_bytes", "Bytes of unfinished batches in the state directory.")
+	gauge("queue_calls", "Queued calls that wait to be stored.")
+	gauge("queue_oldest_seconds", "How long the oldest queued call has waited.")
+	gauge("queue_bytes", "Bytes of queued and refused calls in the state directory.")
+	gauge("queue_limit_bytes", "The most bytes that the queue may take.")
+	gauge("queue_refused_calls", "Queued calls that are kept because they cannot be stored.")
+	gauge("key_window_seconds", "How long keys are really remembered.")
+	gauge("key_window_wanted_seconds", "The setting key-window.")
+	gauge("config_fault", "1 while the config file or a URL is not usable.")
 	gauge("connections", "Open connections to the socket.")
 	gauge("threads", "Threads that the sidecar works on; 0 when it is switched off.")
 	gauge("build_info", "Always 1.", "release")
@@ -100,6 +110,18 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	emit("threads", int64(gauges.Threads))
 	emit("build_info", 1, label(r.release))
 	emit("duplicates_total", r.duplicates.Load())
+	emitFloat("key_window_seconds", gauges.KeyWindow.Seconds())
+	emitFloat("key_window_wanted_seconds", gauges.WantedKeyWindow.Seconds())
+	emit("config_fault", oneIf(r.configFault.Load()))
+
+	queue := gauges.Queue
+	emit("queue_calls", queue.Calls)
+	emitFloat("queue_oldest_seconds", float64(queue.OldestMs)/1000)
+	emit("queue_bytes", queue.Bytes)
+	emit("queue_limit_bytes", queue.MaxBytes)
+	emit("queue_refused_calls", queue.Refused)
+	emit("queue_refusals_total", queue.RefusedTotal)
+	emit("queue_maybe_duplicated_calls_total", queue.MaybeDuplicatedTotal)
 
 	for i, call := range callTypes {
 		counts := &r.calls[i]
@@ -132,4 +154,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			emit("batch_errors_total", batches, t.Tenant, t.Table, code)
 		}
 	}
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

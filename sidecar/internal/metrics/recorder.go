@@ -24,7 +24,7 @@ const (
 var (
 	callTypes = [...]protocol.Type{
 		protocol.TypeInsert, protocol.TypeInsertRows, protocol.TypeDecode, protocol.TypeRows,
-		protocol.TypeFlush, protocol.TypeStats, protocol.TypePing, other,
+		protocol.TypeFlush, protocol.TypeStats, protocol.TypePing, protocol.TypeRefused, other,
 	}
 	codes = append(slices.Clone(protocol.Codes), other)
 )
@@ -43,6 +43,9 @@ type Gauges struct {
 	SpoolBytes        int
 	Connections       int
 	Threads           int
+	Queue             protocol.QueueStats
+	// KeyWindow is how long keys are really remembered, and WantedKeyWindow is the setting.
+	KeyWindow, WantedKeyWindow time.Duration
 }
 
 // A Recorder counts events. Its methods are safe for concurrent use.
@@ -51,8 +54,9 @@ type Recorder struct {
 	release string
 	started time.Time
 
-	calls      [len(callTypes)]callCounts
-	duplicates atomic.Int64
+	calls       [len(callTypes)]callCounts
+	duplicates  atomic.Int64
+	configFault atomic.Bool
 
 	queueWait, batchBytes, batchRows, batchFill, flushDuration prometheus.Histogram
 
@@ -104,6 +108,9 @@ func (r *Recorder) QueueWait(wait time.Duration) { r.queueWait.Observe(wait.Seco
 
 // Duplicate counts a call whose key had already stored its rows.
 func (r *Recorder) Duplicate() { r.duplicates.Add(1) }
+
+// SetConfigFault says whether the current config file or URL is unusable.
+func (r *Recorder) SetConfigFault(faulty bool) { r.configFault.Store(faulty) }
 
 // Skipped counts n items that became no row.
 func (r *Recorder) Skipped(reason string, n int) {

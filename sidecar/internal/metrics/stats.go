@@ -28,6 +28,7 @@ func (r *Recorder) Stats() *protocol.Stats {
 		Errors:            map[string]int64{},
 		Skipped:           skipped,
 		Tables:            make([]protocol.TableStats, len(tables)),
+		Queue:             gauges.Queue,
 	}
 	for i, call := range callTypes {
 		if calls := r.calls[i].calls.Load(); calls > 0 {
