@@ -48,6 +48,14 @@ var examples = []struct {
 	{"empty receipt", Header{Type: TypeResult, ID: 3, Receipt: &Receipt{}}, ""},
 	{"error", Header{Type: TypeError, ID: 4, Error: &Error{Code: Rejected, Message: "bad", Written: 10, Row: 11, ClickHouseCode: 27}}, ""},
 	{"retryable error", Header{Type: TypeError, ID: 6, Error: &Error{Code: Unavailable, Message: "away", Retryable: true}}, ""},
+	{"insert, queued", Header{Type: TypeInsert, ID: 7, Size: 2, Signal: Logs, Key: "k", MadeUpKey: true, Ack: Queued, SkipBadRows: true}, "{}"},
+	{"queued receipt", Header{Type: TypeResult, ID: 7, Receipt: &Receipt{
+		Rows: 9, Rejected: []Rejection{{Index: 7, Message: "bad", Path: "resourceLogs[0].scopeLogs[1].logRecords[7]"}}, Unlisted: 2, Expired: 1, Queued: true,
+	}}, ""},
+	{"refused", Header{Type: TypeRefused, ID: 8, Action: Resend, IDs: []string{"17"}}, ""},
+	{"refused calls", Header{Type: TypeResult, ID: 8, Refused: []RefusedCall{{
+		ID: "17", Tenant: "acme", Table: "events", Key: "k", Piece: 1, Bytes: 300, ReceivedAt: 1800000000000, Error: Error{Code: Rejected, Message: "bad"},
+	}}}, ""},
 	{"cancel", Header{Type: TypeCancel, ID: 4}, ""},
 	{"flush", Header{Type: TypeFlush, ID: 5}, ""},
 }

@@ -45,6 +45,7 @@ type call struct {
 	done     chan struct{}
 	receipt  *protocol.Receipt
 	stats    *Stats
+	refused  []protocol.RefusedCall
 	err      *Error
 	// diverted means that the call failed in a way that lets the fallback run.
 	diverted bool
@@ -154,6 +155,9 @@ func (c *Client) giveUp(call *call, why *Error) {
 	}
 	if call.mayBeTaken() {
 		why = why.inDoubt("the sidecar may still write the rows")
+	}
+	if call.mayHaveActed() {
+		why = &Error{Code: UnknownOutcome, Message: why.Message + "; the sidecar may have acted, so list the refused calls again", cause: why.cause}
 	}
 	c.withdraw(call)
 	c.settle(call, why)

@@ -1,6 +1,6 @@
 // Package outrigger hands OTLP payloads and JSON rows to the Outrigger sidecar, which batches them
 // into ClickHouse. An insert call returns once the sidecar has room for it; its receipt comes
-// later, when ClickHouse holds the rows.
+// later, when ClickHouse holds the rows or, if the call asks for that, when they are queued on disk.
 package outrigger
 
 import (
@@ -98,24 +98,24 @@ func New(options Options) *Client {
 
 // Ping returns nil if the sidecar answers. It fails at once if the sidecar is out of reach.
 func (c *Client) Ping(ctx context.Context) error {
-	_, err := c.ask(ctx, protocol.TypePing)
+	_, err := c.ask(ctx, protocol.Header{Type: protocol.TypePing})
 	return err
 }
 
 // Stats returns the sidecar's counters. It fails at once if the sidecar is out of reach.
 func (c *Client) Stats(ctx context.Context) (*Stats, error) {
-	call, err := c.ask(ctx, protocol.TypeStats)
+	call, err := c.ask(ctx, protocol.Header{Type: protocol.TypeStats})
 	if err != nil {
 		return nil, err
 	}
 	return cmp.Or(call.stats, &Stats{}), nil
 }
 
-func (c *Client) ask(ctx context.Context, what protocol.Type) (*call, error) {
-	if c.disabled.covers(what) {
+func (c *Client) ask(ctx context.Context, question protocol.Header) (*call, error) {
+	if c.disabled.covers(question.Type) {
 		return nil, errKillSwitch()
 	}
-	call := newCall(protocol.Header{Type: what}, nil)
+	call := newCall(question, nil)
 	c.mu.Lock()
 	c.submit(call, 0)
 	c.mu.Unlock()
@@ -133,7 +133,8 @@ func (c *Client) ask(ctx context.Context, what protocol.Type) (*call, error) {
 }
 
 // Flush makes the sidecar write this client's rows now, and waits until every insert accepted so far
-// has ended. Their failures go to their own Wait; Flush fails only if ctx ends first.
+// has ended. Their failures go to their own Wait; Flush fails only if ctx ends first. A queued call
+// has ended with its receipt, so Flush does not wait for the sidecar's queue to drain.
 func (c *Client) Flush(ctx context.Context) error {
 	return c.flush(ctx, func(*Pending) bool { return true })
 }

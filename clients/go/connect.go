@@ -121,7 +121,7 @@ func (c *Client) recover(lost *link, fault *Error) bool {
 		case absent && c.mayDivert(call):
 			failed = true
 			c.divert(call, fault)
-		case lost == nil && call.pending == nil:
+		case lost == nil && call.pending == nil, call.mayHaveActed():
 			c.giveUp(call, fault)
 		default:
 			c.queue = append(c.queue, call)

@@ -43,6 +43,7 @@ type step struct {
 	Options                         protocol.Header
 	KeyOf                           string
 	Values, Last, Resent, Announced bool
+	MadeUpKey                       bool
 	Size                            *int
 
 	Receipt  Receipt
@@ -228,7 +229,10 @@ func (p *player) insert(s step) {
 	call := p.newCall(s, bytes.Repeat([]byte("0123456"), size/7+1)[:size])
 	call.header.Type = protocol.TypeInsert
 	call.header.Signal = Logs
-	options := InsertOptions{Key: call.header.Key, Tenant: s.Options.Tenant, Constants: s.Options.Constants, Timeout: call.timeout}
+	options := InsertOptions{
+		Key: call.header.Key, Tenant: s.Options.Tenant, Constants: s.Options.Constants,
+		SkipBadRows: s.Options.SkipBadRows, Ack: s.Options.Ack, Timeout: call.timeout,
+	}
 	p.start(s.Insert, call, func(ctx context.Context) (*Pending, error) {
 		return p.stage.client.Insert(ctx, Payload{Signal: Logs, Body: call.body}, options)
 	})
@@ -256,7 +260,7 @@ func (p *player) insertRows(s step) {
 	call.header.Table = "t"
 	options := RowsOptions{
 		Key: call.header.Key, Tenant: s.Options.Tenant, Columns: s.Options.Columns, Settings: s.Options.Settings,
-		DedupToken: s.Options.DedupToken, SkipBadRows: s.Options.SkipBadRows, Timeout: call.timeout,
+		DedupToken: s.Options.DedupToken, SkipBadRows: s.Options.SkipBadRows, Ack: s.Options.Ack, Timeout: call.timeout,
 	}
 	p.start(s.InsertRows, call, func(ctx context.Context) (*Pending, error) { return p.stage.client.InsertRows(ctx, "t", rows, options) })
 }
@@ -301,6 +305,10 @@ func (p *player) wantCall(call *scriptedCall, s step) {
 	want.Size = *cmp.Or(s.Size, &got.Size)
 	want.Piece = s.Piece
 	want.Last = s.Last
+	want.MadeUpKey = s.MadeUpKey
+	if want.Ack == Stored {
+		want.Ack = ""
+	}
 	p.wantEqual(got.Header, want)
 
 	start := call.pieces[s.Piece-1].end

@@ -18,6 +18,17 @@ const (
 	Profiles = protocol.Profiles
 )
 
+// An Ack says when an insert has its receipt.
+type Ack = protocol.Ack
+
+// The two answers.
+const (
+	// Stored is when ClickHouse holds the rows.
+	Stored = protocol.Stored
+	// Queued is when the call is checked and on the sidecar's disk. The sidecar sees to the rest.
+	Queued = protocol.Queued
+)
+
 // A Payload is an OTLP/HTTP request as it came.
 type Payload struct {
 	Signal Signal
@@ -36,6 +47,10 @@ type InsertOptions struct {
 	Tenant string
 	// Constants are the values of a mapping's per-call columns.
 	Constants map[string]string
+	// SkipBadRows lets the good items land, and lists the others in the receipt by their paths.
+	SkipBadRows bool
+	// Ack says when the receipt comes. It defaults to Stored.
+	Ack Ack
 	// Timeout replaces the client's.
 	Timeout time.Duration
 }
@@ -54,6 +69,8 @@ type RowsOptions struct {
 	DedupToken string
 	// SkipBadRows lets the good rows land, and lists the others in the receipt.
 	SkipBadRows bool
+	// Ack says when the receipt comes. It defaults to Stored.
+	Ack Ack
 	// Timeout replaces the client's. It holds for each piece of long rows.
 	Timeout time.Duration
 }
@@ -64,7 +81,7 @@ func (c *Client) Insert(ctx context.Context, payload Payload, options InsertOpti
 	insert := insertCall{
 		header: protocol.Header{
 			Type: protocol.TypeInsert, Signal: payload.Signal, ContentType: payload.ContentType, ContentEncoding: payload.ContentEncoding,
-			Key: options.Key, Tenant: options.Tenant, Constants: options.Constants,
+			Key: options.Key, Tenant: options.Tenant, Constants: options.Constants, SkipBadRows: options.SkipBadRows, Ack: options.Ack,
 		},
 		pieces:  &cutter{buffered: payload.Body, whole: true},
 		timeout: options.Timeout,
@@ -86,7 +103,7 @@ func (c *Client) InsertRows(ctx context.Context, table string, rows Rows, option
 	pieces.limit = func() int { return c.payloadLimit(ctx) }
 	insert := insertCall{
 		header: protocol.Header{
-			Type: protocol.TypeInsertRows, Table: table, Key: options.Key, Tenant: options.Tenant,
+			Type: protocol.TypeInsertRows, Table: table, Key: options.Key, Tenant: options.Tenant, Ack: options.Ack,
 			Columns: options.Columns, Settings: options.Settings, DedupToken: options.DedupToken, SkipBadRows: options.SkipBadRows,
 		},
 		pieces:  pieces,

@@ -138,6 +138,7 @@ func (c *Client) receive(l *link, reply *protocol.Header) bool {
 	case protocol.TypeResult:
 		call.receipt = reply.Receipt
 		call.stats = reply.Stats
+		call.refused = reply.Refused
 		c.settle(call, nil)
 	case protocol.TypeError:
 		c.refuse(call, fromSidecar(reply.Error))

@@ -8,10 +8,10 @@ import (
 	"outrigger/protocol"
 )
 
-// A Receipt says that ClickHouse holds a call's rows.
+// A Receipt says that ClickHouse holds a call's rows or, with Queued, that the sidecar's queue does.
 type Receipt = protocol.Receipt
 
-// A Rejection is a row that SkipBadRows left out, counted from 0 within the call.
+// A Rejection is a row or an OTLP item that SkipBadRows left out, counted from 0 within the call.
 type Rejection = protocol.Rejection
 
 // A Pending is an accepted insert whose receipt is yet to come.
@@ -45,8 +45,8 @@ func (p *Pending) Key() string { return p.name.key }
 // Done is closed when Wait would not block. That happens within the call's timeout.
 func (p *Pending) Done() <-chan struct{} { return p.done }
 
-// Wait returns the receipt once ClickHouse holds the rows. If ctx ends first it returns
-// UnknownOutcome; the insert goes on, and Wait may be called again.
+// Wait returns the receipt once the rows are stored or queued, as the call asked. If ctx ends first
+// it returns UnknownOutcome; the insert goes on, and Wait may be called again.
 func (p *Pending) Wait(ctx context.Context) (Receipt, error) {
 	select {
 	case <-p.done:
@@ -114,6 +114,9 @@ func (p *Pending) collect(piece *call) {
 func (p *Pending) collectReceipt(piece *call) {
 	receipt := cmp.Or(piece.receipt, &Receipt{})
 	p.receipt.Rows += receipt.Rows
+	p.receipt.Expired += receipt.Expired
+	p.receipt.Unlisted += receipt.Unlisted
+	p.receipt.Queued = p.receipt.Queued || receipt.Queued
 	p.receipt.MaybeDuplicated = p.receipt.MaybeDuplicated || receipt.MaybeDuplicated
 	p.fresh = p.fresh || !receipt.Duplicate
 	for _, rejection := range receipt.Rejected {
@@ -156,7 +159,7 @@ func (p *Pending) finish() {
 	p.receipt.Duplicate = !p.fresh
 	// Of two reasons for one row, the client's own comes first and stays.
 	slices.SortStableFunc(p.receipt.Rejected, func(a, b Rejection) int { return a.Index - b.Index })
-	p.receipt.Rejected = slices.CompactFunc(p.receipt.Rejected, func(a, b Rejection) bool { return a.Index == b.Index })
+	p.receipt.Rejected = slices.CompactFunc(p.receipt.Rejected, func(a, b Rejection) bool { return a.Index == b.Index && a.Path == b.Path })
 
 	keys := &p.client.keys
 	if p.failure != nil {

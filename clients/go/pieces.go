@@ -31,6 +31,9 @@ func (c *Client) insert(ctx context.Context, insert insertCall) (*Pending, error
 	if p.ownKey {
 		header.Key = rand.Text()
 	}
+	if header.Ack == Stored {
+		header.Ack = "" // the default, which an older sidecar knows by no name
+	}
 	p.name = keyName{tenant: header.Tenant, table: header.Table, key: header.Key, signal: header.Signal}
 	if c.disabled.covers(header.Type) {
 		if insert.fallback == nil {

@@ -63,10 +63,11 @@ func (c *Client) appendCall(out []byte, l *link, call *call, now time.Time) []by
 			c.divert(call, &Error{Code: Disabled, Message: "the sidecar is switched off (OUTRIGGER_THREADS=0)"})
 			return out
 		}
-		if !l.knows(string(header.Type)) {
-			c.giveUp(call, &Error{Code: Misconfigured, Message: fmt.Sprintf("the sidecar, version %s, has no %s call; upgrade it", l.hello.Release, header.Type)})
+		if lacked := l.lacks(header); lacked != "" {
+			c.giveUp(call, &Error{Code: Misconfigured, Message: fmt.Sprintf("the sidecar, version %s, has no %s; upgrade it", l.hello.Release, lacked)})
 			return out
 		}
+		header.MadeUpKey = call.pending.ownKey && l.knows(protocol.FeatureMadeUpKey)
 		header.Last = call.isLast && header.Type == protocol.TypeInsertRows && l.knows(protocol.FeatureLast)
 		header.TimeoutMs = max(call.deadline.Sub(now).Milliseconds(), 1)
 		if call.takenEarlier {
@@ -127,6 +128,21 @@ func (l *link) isFull() bool {
 }
 
 func (l *link) knows(feature string) bool { return slices.Contains(l.hello.Features, feature) }
+
+// lacks names what an insert needs and this sidecar does not have, if anything.
+func (l *link) lacks(insert *protocol.Header) string {
+	switch {
+	case !l.knows(string(insert.Type)):
+		return string(insert.Type) + " call"
+	case l.knows(protocol.FeatureAck):
+		return ""
+	case insert.Ack != "":
+		return "queue"
+	case insert.SkipBadRows && insert.Type == protocol.TypeInsert:
+		return "skipBadRows for insert"
+	}
+	return ""
+}
 
 // shift takes the first call out of a queue.
 func shift(queue *[]*call) *call {

@@ -21,7 +21,8 @@
 # The sidecar's steps. It answers pings and stats by itself.
 #   hello: {…}         takes the next connection and answers its hello, with these keys changed
 #   turnAway: {…}      the same, but answers with this error and hangs up
-#   expect: NAME       the next frame is the call's, with its options and key and no other keys but `piece` and `last`.
+#   expect: NAME       the next frame is the call's, with its options and key and no other keys but `piece`, `last` and
+#                      `madeUpKey`. The option `ack: stored` is never sent.
 #                      `resent: true`: it has resentAfterMs. `announced: true`: it has no body. `size`, if given, is checked.
 #   expectChunks: NAME the next frames are the whole body of `piece`
 #   expectCancel: NAME the next frame cancels `piece`
@@ -111,6 +112,101 @@
     - {expect: a}
     - {to: a, send: {receipt: {rows: 1}}}
     - {outcome: a, receipt: {rows: 1}}
+
+- name: madeUpKey goes only to a sidecar that lists it, on a resend too
+  steps:
+    - {insert: a}
+    - {hello: &current {features: [insert, insertRows, last, madeUpKey, ack]}}
+    - {expect: a, madeUpKey: true}
+    - {sidecar: hangUp}
+    - {hello: {}}
+    - {expect: a, resent: true}
+    - {sidecar: hangUp}
+    - {hello: *current}
+    - {expect: a, resent: true, madeUpKey: true}
+    - {to: a, send: {receipt: {rows: 1}}}
+    - {outcome: a, receipt: {rows: 1}}
+
+- name: a key is the caller's if it chose it, or repeats a call with it
+  steps:
+    - {insertRows: a}
+    - {hello: *current}
+    - {expect: a, last: true, madeUpKey: true}
+    - {to: a, send: {error: {code: unknown_outcome}}}
+    - {outcome: a, error: {code: unknown_outcome, retryable: true}}
+    - {insertRows: again, keyOf: a}
+    - {expect: again, last: true}
+    - {insert: b, options: {key: k}}
+    - {expect: b}
+
+# Queued calls and skipped items
+
+- name: a queued call has its receipt at once, and flush and close wait for nothing more
+  steps:
+    - {insert: a, options: {ack: queued}}
+    - {hello: *current}
+    - {expect: a, madeUpKey: true}
+    - {to: a, send: {type: accepted}}
+    - {to: a, send: {receipt: {rows: 3, queued: true}}}
+    - {accepted: a}
+    - {outcome: a, receipt: {rows: 3, queued: true}}
+    - {flush: f}
+    - {outcome: f}
+    - {close: c}
+    - {outcome: c}
+
+- name: rows are queued if any piece is, and their counts add up
+  steps:
+    - {insertRows: a, lines: [200000], times: 3, options: {key: k, ack: queued}}
+    - {hello: *current}
+    - {expect: a, piece: 0}
+    - {to: a, piece: 0, send: {receipt: {rows: 1, duplicate: true, expired: 1, unlisted: 2}}}
+    - {expect: a, piece: 1}
+    - {to: a, piece: 1, send: {receipt: {rows: 1, queued: true, expired: 1, unlisted: 3}}}
+    - {expect: a, piece: 2, last: true}
+    - {to: a, piece: 2, send: {receipt: {rows: 1, duplicate: true}}}
+    - {outcome: a, receipt: {rows: 3, queued: true, expired: 2, unlisted: 5}}
+
+- name: an insert lists the items that it skipped by their paths
+  steps:
+    - {insert: a, options: {key: k, skipBadRows: true}}
+    - {hello: *current}
+    - {expect: a}
+    - to: a
+      send:
+        receipt: &skipped
+          rows: 7
+          unlisted: 40
+          rejected:
+            - {index: 0, message: late, path: "resourceLogs[0].scopeLogs[0].logRecords[0]"}
+            - {index: 5, message: later, path: "resourceLogs[1].scopeLogs[0].logRecords[2]"}
+    - {outcome: a, receipt: *skipped}
+
+- name: a sidecar without the feature ack gets no queued call, and no insert that skips
+  fallback: true
+  steps:
+    - {insert: a, options: {ack: queued}}
+    - {hello: {release: 0.1.0}}
+    - {outcome: a, error: {code: misconfigured, retryable: true, message: "version 0.1.0, has no queue"}}
+    - {insertRows: b, options: {ack: queued}}
+    - {outcome: b, error: {code: misconfigured, retryable: true, message: "has no queue"}}
+    - {insert: c, options: {skipBadRows: true}}
+    - {outcome: c, error: {code: misconfigured, retryable: true, message: "has no skipBadRows for insert"}}
+
+- name: stored is the default, so any sidecar takes it
+  steps:
+    - {insert: a, options: {ack: stored}}
+    - {hello: {}}
+    - {expect: a}
+    - {insertRows: b, options: {ack: stored}}
+    - {expect: b, last: true}
+
+- name: a queued call falls back like any other
+  fallback: true
+  absent: true
+  steps:
+    - {insert: a, options: {ack: queued}}
+    - {outcome: a, fallback: true}
 
 # Unknown keys and codes
 

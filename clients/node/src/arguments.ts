@@ -51,6 +51,12 @@ export function flag(name: string, value: unknown): boolean {
   return value;
 }
 
+/** Checks for one of the two answers, and returns it as a header has it: an older sidecar knows "stored" by no name. */
+export function ack(name: string, value: unknown): "queued" | undefined {
+  if (value !== "queued" && value !== "stored") throw new TypeError(`${name} must be "queued" or "stored"`);
+  return value === "queued" ? value : undefined;
+}
+
 /** Checks for a time to wait. */
 export function milliseconds(name: string, value: unknown): number {
   if (typeof value !== "number" || !(value >= 0)) throw new TypeError(`${name} must be 0 or more milliseconds`);

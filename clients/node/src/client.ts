@@ -50,17 +50,20 @@ export class Outrigger extends EventEmitter<OutriggerEvents> {
     return this.#start("rows", () => new RowsCall(this.#context, payload, options));
   }
 
-  /** Stores an OTLP request. The receipt comes when ClickHouse holds its rows. */
+  /** Stores an OTLP request. The receipt comes when ClickHouse holds its rows, unless `ack` is "queued". */
   insert(payload: Payload, options: InsertOptions = {}): PendingReceipt {
     return this.#write("insert", options, () => new InsertCall(this.#context, payload, options));
   }
 
-  /** Stores rows in a table that exists. The receipt comes when ClickHouse holds them. */
+  /** Stores rows in a table that exists. The receipt comes when ClickHouse holds them, unless `ack` is "queued". */
   insertRows(table: string, rows: Rows, options: InsertRowsOptions = {}): PendingReceipt {
     return this.#write("insertRows", options, () => new InsertRowsCall(this.#context, table, rows, options));
   }
 
-  /** Has every earlier insert sent to ClickHouse at once, and resolves when each has its own receipt or error. */
+  /**
+   * Has every earlier insert sent to ClickHouse at once, and resolves when each has its own receipt or error.
+   * It does not wait for the sidecar's queue to drain.
+   */
   async flush(options: CallOptions = {}): Promise<void> {
     refuseUnknown("flush", options, CALL_OPTIONS);
     const inserts = [...this.#context.calls].filter((call) => call instanceof Write);

@@ -33,10 +33,17 @@ export interface RowsOptions extends CallOptions {
   constants?: Record<string, Scalar | undefined>;
 }
 
+/** When an insert has its receipt: once ClickHouse holds the rows, or once they are checked and on the sidecar's disk. */
+export type Ack = "stored" | "queued";
+
 /** Options of `insert`. */
 export interface InsertOptions extends RowsOptions {
   /** Names the call, so that a repeated call stores nothing twice. Made up if absent. */
   key?: string;
+  /** Default "stored". */
+  ack?: Ack;
+  /** Stores the good rows or items, and lists the others in the receipt. */
+  skipBadRows?: boolean;
 }
 
 /** Options of `insertRows`. */
@@ -47,8 +54,6 @@ export interface InsertRowsOptions extends Omit<InsertOptions, "constants"> {
   settings?: Record<string, Scalar | undefined>;
   /** Makes the rows one insert under this token, which holds across pods. */
   dedupToken?: string;
-  /** Stores the good rows and lists the others in the receipt. */
-  skipBadRows?: boolean;
 }
 
 /** Objects or arrays, or a Buffer of JSON lines. */
@@ -57,14 +62,16 @@ export type Rows = Iterable<object> | AsyncIterable<object> | Uint8Array;
 /** The rows that `insert` would write, by table. */
 export type Tables = Record<string, Record<string, unknown>[]>;
 
-/** A row that `skipBadRows` left out. */
+/** A row or an OTLP item that `skipBadRows` left out. */
 export interface Rejection {
   /** Counted from 0 over the call's whole input. */
   index: number;
   message: string;
+  /** An OTLP item's place, such as `resourceLogs[0].scopeLogs[1].logRecords[7]`. */
+  path?: string;
 }
 
-/** Says that ClickHouse holds a call's rows. */
+/** Says that ClickHouse holds a call's rows or, with `queued`, that the sidecar's queue does. */
 export interface Receipt {
   rows: number;
   rejected: Rejection[];
@@ -72,6 +79,12 @@ export interface Receipt {
   duplicate: boolean;
   /** Some rows were sent twice, and ClickHouse may hold both copies. */
   maybeDuplicated: boolean;
+  /** Some or all of the rows are in the sidecar's queue, and not yet in ClickHouse. Absent if none is. */
+  queued?: boolean;
+  /** How many of `rows` are past their table's TTL, so that ClickHouse deletes them. Absent if 0. */
+  expired?: number;
+  /** How many items were left out beyond those in `rejected`. Absent if 0. */
+  unlisted?: number;
 }
 
 /** The promise of a receipt. */
@@ -112,7 +125,7 @@ export interface Stats {
   breaker: BreakerState;
   /** Calls that hold a share of the client's bounds, and their bytes. */
   inFlight: { calls: number; bytes: number };
-  /** Calls that wait for a share. */
+  /** Calls that wait for a share. The queue on disk is `sidecar.queue`. */
   queued: number;
   calls: Record<CallName, number>;
   /** Failed calls, by code. */
@@ -145,6 +158,22 @@ export interface SidecarStats {
   errors: Record<string, number>;
   skipped: Record<string, number>;
   tables: TableStats[];
+  queue: QueueStats;
+}
+
+/** The queued calls on the sidecar's disk. */
+export interface QueueStats {
+  /** Calls that wait to be stored, and the age of the oldest. */
+  calls: number;
+  oldestMs: number;
+  /** The disk that they and the refused calls take, and the limit on that. */
+  bytes: number;
+  maxBytes: number;
+  /** Calls that are kept because they cannot be stored. */
+  refused: number;
+  /** Since the sidecar's start: calls that were refused, and calls that may be stored twice. */
+  refusedTotal: number;
+  maybeDuplicatedTotal: number;
 }
 
 /** The sidecar's inserts into one table. */

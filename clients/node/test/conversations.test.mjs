@@ -164,12 +164,12 @@ class Player {
     return this.#greet({ type: "error", error }, false);
   }
 
-  async expect(name, { piece = 0, last, resent = false, announced, size: wantedSize }) {
+  async expect(name, { piece = 0, last, madeUpKey, resent = false, announced, size: wantedSize }) {
     const call = this.#calls.get(name);
     const { header, body } = await this.#peer.frames.take();
     const { id, timeoutMs, resentAfterMs = 0, size = 0, piece: number = 0, ...rest } = header;
     call.key ??= header.key;
-    assert.deepEqual(rest, { ...call.header, key: call.key, ...(last && { last }) });
+    assert.deepEqual(rest, { ...call.header, key: call.key, ...(last && { last }), ...(madeUpKey && { madeUpKey }) });
     assert.deepEqual([number, resentAfterMs > 0, size], [piece, resent, wantedSize ?? size]);
     assert.ok(call.key);
 
@@ -260,6 +260,7 @@ class Player {
   #insert(name, { options, keyOf, timeoutMs: timeout }, header, body, run) {
     const key = this.#calls.get(keyOf)?.key ?? options?.key;
     const known = { header: { ...header, ...options }, body, key, timeout: timeout ?? 30_000, pieces: [] };
+    if (known.header.ack === "stored") delete known.header.ack;
     this.#start(name, known, (abortSignal) => run({ ...options, key, timeout, abortSignal }));
   }
 

@@ -1,4 +1,4 @@
-import { flag, optional, refuseUnknown, text, textList, textMap } from "../arguments";
+import { optional, refuseUnknown, text, textList, textMap } from "../arguments";
 import type { Header } from "../link/frames";
 import type { Failure, WireCall } from "../link/wire-call";
 import { LineSource } from "../rows/line-source";
@@ -8,9 +8,9 @@ import { inTurn } from "../turns";
 import type { InsertRowsOptions, Receipt, Rejection, Rows } from "../types";
 import { CALL_OPTIONS } from "./call";
 import type { Context } from "./context";
-import { receiptOf, Write } from "./write";
+import { receiptOf, WRITE_OPTIONS, Write } from "./write";
 
-const INSERT_ROWS_OPTIONS = [...CALL_OPTIONS, "key", "tenant", "columns", "settings", "dedupToken", "skipBadRows"];
+const INSERT_ROWS_OPTIONS = [...CALL_OPTIONS, ...WRITE_OPTIONS, "tenant", "columns", "settings", "dedupToken"];
 
 /** Pieces that may wait for room in the sidecar. The input is read no further ahead than this. */
 const MAX_UNACCEPTED = 4;
@@ -36,7 +36,6 @@ export class InsertRowsCall extends Write {
       columns: optional("columns", options.columns, textList),
       settings: optional("settings", options.settings, textMap),
       dedupToken: optional("dedupToken", options.dedupToken, text),
-      skipBadRows: optional("skipBadRows", options.skipBadRows, flag),
     };
     super(context, header, options);
     this.#table = table;

@@ -2,9 +2,9 @@ import { refuseUnknown } from "../arguments";
 import type { InsertOptions, Payload, Receipt } from "../types";
 import type { Context } from "./context";
 import { mappingRequest, ROWS_OPTIONS } from "./rows";
-import { receiptOf, Write } from "./write";
+import { receiptOf, WRITE_OPTIONS, Write } from "./write";
 
-const INSERT_OPTIONS = [...ROWS_OPTIONS, "key"];
+const INSERT_OPTIONS = [...ROWS_OPTIONS, ...WRITE_OPTIONS];
 
 /** `insert`: one OTLP payload, which is never cut. */
 export class InsertCall extends Write {

@@ -1,7 +1,17 @@
 import type { Header } from "../link/frames";
 import type { WireCall } from "../link/wire-call";
-import type { SidecarStats, Stats } from "../types";
+import type { QueueStats, SidecarStats, Stats } from "../types";
 import { Query } from "./query";
+
+const EMPTY_QUEUE: QueueStats = {
+  calls: 0,
+  oldestMs: 0,
+  bytes: 0,
+  maxBytes: 0,
+  refused: 0,
+  refusedTotal: 0,
+  maybeDuplicatedTotal: 0,
+};
 
 /** `stats`: the client's counters, and the sidecar's if it answers. */
 export class StatsCall extends Query<Stats> {
@@ -10,7 +20,7 @@ export class StatsCall extends Query<Stats> {
   }
 
   onResult(_: WireCall, { stats }: Header): void {
-    // Go sends an empty map or list as nil.
+    // Go sends an empty map or list as nil, and leaves out the queue's zeros.
     this.#report(
       stats
         ? {
@@ -19,6 +29,7 @@ export class StatsCall extends Query<Stats> {
             errors: { ...stats.errors },
             skipped: { ...stats.skipped },
             tables: stats.tables ?? [],
+            queue: { ...EMPTY_QUEUE, ...stats.queue },
           }
         : null,
     );

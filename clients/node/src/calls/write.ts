@@ -1,4 +1,4 @@
-import { optional, text } from "../arguments";
+import { ack, flag, optional, text } from "../arguments";
 import type { Header } from "../link/frames";
 import { inDoubt } from "../link/link";
 import { type Failure, type Owner, promisesNotTaken, WireCall } from "../link/wire-call";
@@ -6,6 +6,9 @@ import type { InsertOptions, Receipt } from "../types";
 import { Acceptance } from "./accepted";
 import { Call } from "./call";
 import type { Context } from "./context";
+
+/** The options that both insert calls add to those of `rows`, or of any call. */
+export const WRITE_OPTIONS = ["key", "ack", "skipBadRows"];
 
 /**
  * A call that stores rows, whole or as several pieces under one key. It settles only when
@@ -36,7 +39,7 @@ export abstract class Write extends Call<Receipt> implements Owner {
   #wantsFlush = false;
   #inFallback = false;
 
-  constructor(context: Context, header: Header, options: Pick<InsertOptions, "key" | "timeout" | "abortSignal">) {
+  constructor(context: Context, header: Header, options: Omit<InsertOptions, "constants">) {
     super(context, options);
     const key = optional("key", options.key, text);
     this.#name = header.type as "insert" | "insertRows";
@@ -45,6 +48,8 @@ export abstract class Write extends Call<Receipt> implements Owner {
     this.#hasCallersKey = key !== undefined;
     this.#key = key ?? context.keys.make();
     header.key = this.#key;
+    header.ack = optional("ack", options.ack, ack);
+    header.skipBadRows = optional("skipBadRows", options.skipBadRows, flag) || undefined;
   }
 
   /** Whether a sidecar may hold any of this call's rows. */
@@ -86,9 +91,7 @@ export abstract class Write extends Call<Receipt> implements Owner {
   }
 
   onResult(piece: WireCall, { receipt = {} }: Header): void {
-    this.total.rows += receipt.rows ?? 0;
-    this.total.duplicate &&= receipt.duplicate === true;
-    this.total.maybeDuplicated ||= receipt.maybeDuplicated === true;
+    addReceipt(this.total, receipt);
     this.onReceipt(piece, receipt);
     this.#open.delete(piece);
     if (!piece.accepted) this.onAccepted(piece);
@@ -227,6 +230,16 @@ export abstract class Write extends Call<Receipt> implements Owner {
   #release(stored: "all" | "none" | "unknown"): void {
     this.context.keys.close(this.#queueName + this.#key, this, stored);
   }
+}
+
+/** Adds a piece's counts and marks to the call's. The optional ones stay absent while they are false or 0. */
+function addReceipt(total: Receipt, piece: Partial<Receipt>): void {
+  total.rows += piece.rows ?? 0;
+  total.duplicate &&= piece.duplicate === true;
+  total.maybeDuplicated ||= piece.maybeDuplicated === true;
+  if (piece.queued) total.queued = true;
+  if (piece.expired) total.expired = (total.expired ?? 0) + piece.expired;
+  if (piece.unlisted) total.unlisted = (total.unlisted ?? 0) + piece.unlisted;
 }
 
 /** Makes a receipt of whatever the host's fallback returned. */

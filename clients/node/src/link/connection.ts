@@ -64,7 +64,7 @@ export class Connection implements FrameListener {
       this.#listener.onHeader(header);
     } else if (header.hello?.version === VERSION) {
       this.hello = header.hello;
-      this.outbox.marksLast = header.hello.features?.includes("last") === true;
+      this.outbox.features = new Set(header.hello.features);
       this.#listener.onHello(header.hello);
     } else {
       this.#lose(`does not speak protocol version ${VERSION}`);

@@ -48,6 +48,8 @@ export interface Header {
   contentEncoding?: string;
   tenant?: string;
   key?: string;
+  madeUpKey?: boolean;
+  ack?: "queued";
   piece?: number;
   last?: boolean;
   resentAfterMs?: number;

@@ -317,6 +317,15 @@ function refusalOf(hello: Hello, call: WireCall): Failure | undefined {
   if (type === "stats") return undefined;
   if (hello.disabled && !call.hasCallersKey && !call.mayBeTaken) return SWITCHED_OFF;
   if (hello.decodeInline && type === "decode") return SHARED_CPU;
-  if (hello.features?.includes(type)) return undefined;
-  return { code: "misconfigured", message: `the sidecar, version ${hello.release}, has no ${type} call; upgrade it` };
+  const lacked = lackedBy(hello, call.header);
+  if (!lacked) return undefined;
+  return { code: "misconfigured", message: `the sidecar, version ${hello.release}, has no ${lacked}; upgrade it` };
+}
+
+/** Names what a call needs and this sidecar does not have, if anything. */
+function lackedBy({ features }: Hello, { type, ack, skipBadRows }: Header): string | undefined {
+  if (!features?.includes(type)) return `${type} call`;
+  if (features.includes("ack")) return undefined;
+  if (ack) return "queue";
+  return skipBadRows && type === "insert" ? "skipBadRows for insert" : undefined;
 }

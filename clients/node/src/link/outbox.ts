@@ -20,8 +20,8 @@ export interface OutboxListener {
 
 /** Writes a connection's frames: all those of one turn of the event loop together, one write at a time. */
 export class Outbox {
-  /** The sidecar knows the key `last`. An older one would refuse a call that has it. */
-  marksLast = false;
+  /** What the sidecar's hello lists. It would refuse a call with a key that it does not know. */
+  features: ReadonlySet<string> = new Set();
   readonly #socket: Socket;
   readonly #listener: OutboxListener;
   readonly #frames = new FrameWriter();
@@ -130,7 +130,8 @@ export class Outbox {
     const { header, body } = call;
     header.timeoutMs = Math.max(1, Math.floor(call.deadline - now));
     if (call.takenEarlier && call.deliveredAt) header.resentAfterMs = Math.ceil(now - call.deliveredAt) || 1;
-    if (call.isLastPiece) header.last = this.marksLast || undefined;
+    if (call.isLastPiece) header.last = this.features.has("last") || undefined;
+    if (call.writes && !call.hasCallersKey) header.madeUpKey = this.features.has("madeUpKey") || undefined;
     const whole = body.length <= (this.#unaskedBytes < UNASKED_BYTES ? MAX_CHUNK_BYTES : ALWAYS_WHOLE_BYTES);
     const fits = this.#frames.add(header, whole ? body : NO_BYTES);
     if (!fits) {

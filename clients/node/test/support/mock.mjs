@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 import { FrameReader, FrameWriter } from "../../dist/link/frames.js";
 import { freshPath } from "./stack.mjs";
 
-const FEATURES = ["decode", "rows", "insert", "insertRows", "flush", "stats", "ping"];
+const FEATURES = ["decode", "rows", "insert", "insertRows", "flush", "stats", "ping", "ack"];
 
 /** Returns a function that writes a frame to a socket. */
 export const sender = (socket) => (header, body) => {
