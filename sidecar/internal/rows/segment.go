@@ -9,8 +9,8 @@ type Segment interface {
 	// Partition tells apart the partitions of a table. It is 0 where they are not known.
 	Partition() int64
 	Rows() int
-	// Item is the place of a row among all the rows that its call has for this table, from 0. It
-	// grows with row, and depends on the payload alone, so that it means the same after a restart.
+	// Item is the place of a row among all the rows that its call has for this table, from 0, bad ones
+	// included. It grows with row, and depends on the payload alone, so that it means the same after a restart.
 	Item(row int) int
 }
 

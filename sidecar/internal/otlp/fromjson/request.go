@@ -30,7 +30,7 @@ type converter struct {
 }
 
 // ToWire returns a request, or several in a row, as one protobuf request in a buffer from the
-// account. Strings are not checked for valid UTF-8.
+// account. Strings are not checked for valid UTF-8, and a bad id becomes schema.UnreadableID.
 func ToWire(signal protocol.Signal, json []byte, account *memory.Account) ([]byte, error) {
 	request, err := schema.Request(signal)
 	if err != nil {

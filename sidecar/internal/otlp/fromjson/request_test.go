@@ -166,9 +166,7 @@ func TestRefusals(t *testing.T) {
 			}
 		}
 	}
-	f(inSpan, `^resourceSpans\[0\]\.scopeSpans\[0\]\.spans\[0\]\.traceId: expected an id of 16 bytes, as 32 hex digits or in base64$`,
-		`"traceId":"xyz"`, `"traceId":"11121314151617"`, `"traceId":"0102030405060708090a0b"`, `"traceId":"=="`,
-		`"traceId":"0102030405060708090a0b0c0d0e0f1g"`, `"traceId":"0102030405060708090a0b0c0d0e0f1011"`, `"traceId":[1]`)
+	f(inSpan, `^resourceSpans\[0\]\.scopeSpans\[0\]\.spans\[0\]\.traceId: expected a string, or a list of bytes`, `"traceId":true`)
 	f(inSpan, `kind: expected a number, or one of SPAN_KIND_UNSPECIFIED`, `"kind":"sideways"`, `"kind":true`)
 	f(inSpan, `attributes: expected an array, but found an object`, `"attributes":{"a":"b"}`)
 	f(inSpan, `status: expected an object, but found a string`, `"status":"ok"`)

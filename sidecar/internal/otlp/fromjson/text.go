@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"outrigger/sidecar/internal/otlp/jsonscan"
+	"outrigger/sidecar/internal/otlp/schema"
 )
 
 // scalar reads a string, unescaped, or a bare value. The text is valid until the next read.
@@ -92,10 +93,10 @@ func (c *converter) bytes(f *field) error {
 		return err
 	}
 	if size := len(c.out) - start; f.idBytes > 0 && !f.isIDSize(size) {
-		if size > 0 {
-			return badID(f)
-		}
 		c.out = c.out[:before]
+		if size > 0 {
+			return c.put(f, []byte(schema.UnreadableID))
+		}
 		return nil
 	}
 	return c.close(start)
@@ -103,10 +104,6 @@ func (c *converter) bytes(f *field) error {
 
 // isIDSize also allows the 64-bit trace ids of Zipkin and Jaeger, which become rows as in protobuf.
 func (f *field) isIDSize(size int) bool { return size == f.idBytes || size == 8 && f.Name == "traceId" }
-
-func badID(f *field) error {
-	return badValue("expected an id of %d bytes, as %d hex digits or in base64", f.idBytes, 2*f.idBytes)
-}
 
 func (c *converter) encodedBytes(f *field) error {
 	text, _, err := c.scalar("a string")
@@ -117,7 +114,11 @@ func (c *converter) encodedBytes(f *field) error {
 		return err
 	}
 	if f.idBytes > 0 {
-		return c.encodedID(f, text)
+		start := len(c.out)
+		if !c.appendID(f, text) {
+			c.out = append(c.out[:start], schema.UnreadableID...)
+		}
+		return nil
 	}
 	if !c.appendBase64(text) {
 		return badValue("expected base64")
@@ -135,11 +136,11 @@ func (c *converter) appendBase64(text []byte) bool {
 	return err == nil
 }
 
-// encodedID takes hex digits, alone, after 0x or grouped as in a UUID, and else base64.
-func (c *converter) encodedID(f *field, text []byte) error {
+// appendID takes hex digits, alone, after 0x or grouped as in a UUID, and else base64.
+func (c *converter) appendID(f *field, text []byte) bool {
 	const uuidBytes = 36
 	if len(text) > uuidBytes {
-		return badID(f)
+		return false
 	}
 	digits := text
 	if len(text) != 2*f.idBytes {
@@ -147,17 +148,18 @@ func (c *converter) encodedID(f *field, text []byte) error {
 	}
 	if out, err := hex.AppendDecode(c.out, digits); err == nil && f.isIDSize(len(digits)/2) {
 		c.out = out
-		return nil
+		return true
 	}
 	if len(bytes.Trim(text, "0")) == 0 {
-		return nil // a way to say that there is none
+		return true // a way to say that there is none
 	}
 	// A hex id that has lost digits could pass for unpadded base64.
-	start := len(c.out)
-	if len(bytes.Trim(text, "0123456789abcdef")) == 0 || !c.appendBase64(text) || len(c.out) == start {
-		return badID(f)
+	if len(bytes.Trim(text, "0123456789abcdef")) == 0 {
+		return false
 	}
-	return nil
+	start := len(c.out)
+	ok := c.appendBase64(text)
+	return ok && len(c.out) > start
 }
 
 // listedBytes reads what JSON encoders make of a byte array: [1,2], a Uint8Array's {"0":1,"1":2},

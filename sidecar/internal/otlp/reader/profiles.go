@@ -212,6 +212,7 @@ func (r *Reader) varints(at uint64) (words [fieldnum.MappingFilenameStrindex + 1
 
 func (r *Reader) walkProfile(index int, at uint64) {
 	c, d := r.catalog, &r.dictionary
+	r.badIDs[Group] = ""
 	rec := r.enter(Group, index, c.groups[d.profileLayout], at)
 	r.renew(Group)
 	r.resolveAttributes(rec, c.profile.profileAttributes)

@@ -37,6 +37,8 @@ type Reader struct {
 	Identity [Item]uint64
 	// Version changes whenever an identity does.
 	Version uint64
+	// NoteBadIDs lets a walk go on past an id of the wrong length, which BadID then reports.
+	NoteBadIDs bool
 
 	catalog *Catalog
 	meter   *scratch.Meter
@@ -57,8 +59,10 @@ type Reader struct {
 	// unread is set where a resource or scope is a repeat, whose fields are parsed only on demand.
 	unread [Scope + 1]bool
 	seen   [Scope + 1][64]seenHead
-	// entered has the slots of the item's lists that have been read.
-	entered uint32
+	// lists has the slots of the item's lists, and entered those that have been read.
+	lists, entered uint32
+	// badIDs describes the first bad id of a profile and of an item.
+	badIDs [Item + 1]string
 	// unknown is the number of an unknown field that might hold items.
 	unknown int
 
@@ -81,20 +85,25 @@ func NewReader(catalog *Catalog, meter *scratch.Meter) *Reader {
 
 // Walk checks a whole request and shows its items to the visitor. Keys and dictionary entries
 // may be read for up to maxBytes in all. An error that the visitor passes to scratch.Abort ends the walk
-// and is returned; a *protocol.Error other than TooLarge gains the path of the item.
+// and is returned; a *protocol.Error other than TooLarge gains the path of the item. The error is a
+// ValueError if it is Rejected, or for a bad id.
 func (r *Reader) Walk(wire []byte, maxBytes int, visitor Visitor) error {
 	err := r.try(wire, maxBytes, visitor)
 	if err == nil {
 		return nil
 	}
 	if known, ok := errors.AsType[*protocol.Error](err); ok && known.Code != protocol.TooLarge {
-		return protocol.Errorf(known.Code, "%s: %s", r.path(""), known.Message)
+		located := protocol.Errorf(known.Code, "%s: %s", r.path(Resource, ""), known.Message)
+		if known.Code == protocol.Rejected {
+			return ValueError{located}
+		}
+		return located
 	}
 	defect, ok := errors.AsType[fault](err)
 	if !ok {
 		return err
 	}
-	cause := strings.TrimPrefix(r.path(defect.field)+": "+defect.cause, ": ")
+	cause := strings.TrimPrefix(r.path(Resource, defect.field)+": "+defect.cause, ": ")
 	for _, signal := range protocol.Signals {
 		other := NewReader(CatalogOf(signal), r.meter)
 		if signal != r.catalog.signal && other.try(wire, maxBytes, nobody{}) == nil && other.items > 0 && other.unknown == 0 {
@@ -105,7 +114,11 @@ func (r *Reader) Walk(wire []byte, maxBytes int, visitor Visitor) error {
 	if r.catalog.signal == protocol.Profiles {
 		layout = " in the layout of OTLP 1.8 or later"
 	}
-	return protocol.Errorf(protocol.BadPayload, "the payload is not OTLP %s%s: %s", r.catalog.signal, layout, cause)
+	refusal := protocol.Errorf(protocol.BadPayload, "the payload is not OTLP %s%s: %s", r.catalog.signal, layout, cause)
+	if defect.inValue {
+		return ValueError{refusal}
+	}
+	return refusal
 }
 
 type nobody struct{}
@@ -130,9 +143,10 @@ func (r *Reader) try(wire []byte, maxBytes int, visitor Visitor) error {
 	return err
 }
 
-func (r *Reader) path(field string) string {
+// path spells the way from a level down to a field of the current record.
+func (r *Reader) path(from Level, field string) string {
 	var steps []string
-	for level := Resource; level <= r.level; level++ {
+	for level := from; level <= r.level; level++ {
 		name := r.catalog.path[level]
 		if level == Element {
 			name = r.list.Name
@@ -313,15 +327,21 @@ func (r *Reader) walkMetric(index int, at uint64) {
 
 func (r *Reader) visit(m *message, at uint64) {
 	r.items++
+	r.lists = m.lists
 	r.entered = 0
 	r.visitor.Item(r.metricType, len(r.bytes(at)))
 	// Whether a payload is good must not depend on which of its lists are stored.
 	if unread := r.records[Item].present & m.lists &^ r.entered; unread != 0 {
-		for _, list := range r.catalog.lists {
-			if unread>>list.slot&1 != 0 {
-				for elements := r.Elements(list); r.Next(&elements); {
-					continue
-				}
+		r.checkLists(unread)
+	}
+}
+
+// checkLists parses the elements of the item's lists in these slots.
+func (r *Reader) checkLists(slots uint32) {
+	for _, list := range r.catalog.lists {
+		if slots>>list.slot&1 != 0 {
+			for elements := r.Elements(list); r.Next(&elements); {
+				continue
 			}
 		}
 	}

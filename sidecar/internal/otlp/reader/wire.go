@@ -71,12 +71,16 @@ func (rec *record) extend(slot uint8, start, end int) {
 }
 
 // A fault is a defect in the payload. Walk adds where it is.
-type fault struct{ field, cause string }
+type fault struct {
+	field, cause string
+	// inValue means that the wire bytes around it are sound.
+	inValue bool
+}
 
 func (f fault) Error() string { return f.cause }
 
 func fail(field, format string, args ...any) {
-	scratch.Abort(fault{field, fmt.Sprintf(format, args...)})
+	scratch.Abort(fault{field: field, cause: fmt.Sprintf(format, args...)})
 }
 
 // next reads the field at pos in data, a start of the payload. The word is a number or a place.
@@ -221,7 +225,7 @@ func (r *Reader) checkID(rule *rule, at uint64) {
 	}
 	if id := r.bytes(at); len(id) != width {
 		if _, ok := repairID(r.repaired[:], id, width); !ok {
-			fail(rule.name, "an id of %d bytes, not %d", len(id), width)
+			r.refuseID(rule.name, id, width)
 		}
 	}
 }

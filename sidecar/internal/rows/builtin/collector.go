@@ -12,7 +12,8 @@ import (
 type definition struct {
 	columns []builtinColumn
 	indexes []index
-	// time is the column whose day is the partition.
+	// time is the column whose day is the partition. An item without a time has received_at there,
+	// as a TTL would delete a row of 1970 at once.
 	time                string
 	primaryKey, orderBy string
 	// computed are the expressions in orderBy.
@@ -120,7 +121,7 @@ func traces(json bool) definition {
 		d.addIndex("idx_trace_id", "TraceId", fineBloom)
 	}
 	d.add(
-		col("Timestamp", nanos, "span.start_time").delta(),
+		col("Timestamp", nanos, "first(span.start_time, span.end_time, received_at)").delta(),
 		col("TraceId", text, "span.trace_id"),
 		col("SpanId", text, "span.span_id"),
 		col("ParentSpanId", text, "span.parent_span_id"),
@@ -163,7 +164,7 @@ func logs(json, textIndexes bool) definition {
 		computed: []schema.Expression{{SQL: "toStartOfFiveMinutes(Timestamp)", Type: "DateTime"}},
 	}
 	d.add(
-		col("Timestamp", nanos, "first(log.time, log.observed_time)").delta(),
+		col("Timestamp", nanos, "first(log.time, log.observed_time, received_at)").delta(),
 		col("TraceId", text, "log.trace_id"),
 		col("SpanId", text, "log.span_id"),
 		col("TraceFlags", "UInt8", "log.trace_flags"),
@@ -227,7 +228,7 @@ func metrics(metricType string) definition {
 		col("MetricUnit", text, "metric.unit"),
 		col("Attributes", stringMap, "point.attributes"),
 		col("StartTimeUnix", "DateTime", "point.start_time").delta(),
-		col("TimeUnix", "DateTime", "point.time").delta())
+		col("TimeUnix", "DateTime", "first(point.time, received_at)").delta())
 	d.indexAttributes("idx_res_attr", "ResourceAttributes", bloom, false)
 	d.indexAttributes("idx_scope_attr", "ScopeAttributes", bloom, false)
 	d.indexAttributes("idx_attr", "Attributes", bloom, false)
@@ -284,7 +285,7 @@ func profiles(textIndexes bool) definition {
 		computed: []schema.Expression{{SQL: "toDateTime(Timestamp)", Type: "DateTime"}},
 	}
 	d.add(
-		col("Timestamp", nanos, "profile.time").delta(),
+		col("Timestamp", nanos, "first(profile.time, received_at)").delta(),
 		col("ProfileId", text, "profile.profile_id"),
 		col("SampleType", lowCardinality, "profile.sample_type.type"),
 		col("SampleUnit", lowCardinality, "profile.sample_type.unit"),

@@ -70,10 +70,10 @@ func (e *expiry) firstKept(now time.Time) int64 {
 // countExpired looks at the row that was just added to a table with an expiry.
 func (w *worker) countExpired(t *tableState) {
 	e, d := t.plan.expiry, &t.deadline
-	if t.items == 0 {
+	if !t.hasRows {
 		d.firstKept = e.firstKept(w.in.ReceivedAt)
 	}
-	if t.items == 0 || !e.constant {
+	if !t.hasRows || !e.constant {
 		d.passed = e.column.moment(e.get(w), e.ownZone).Unix() < d.firstKept
 	}
 	if d.passed {

@@ -68,7 +68,7 @@ func TestOutputLimitCountsWhatIsRepeated(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			account := memory.Unlimited()
 			defer account.Close()
-			_, err := builtinPlan(t, payload.signal).Map(payload.wire, account, mapping.Input{MaxOutputBytes: 1 << 30})
+			_, err := builtinPlan(t, payload.signal).Map(payload.wire, account, mapping.Input{ReceivedAt: exampleInput.ReceivedAt, MaxOutputBytes: 1 << 30})
 			wantError(t, err, protocol.TooLarge, "1073741824", "max-output-bytes")
 			equal(t, account.Wanted() < 32<<20, true)
 		})

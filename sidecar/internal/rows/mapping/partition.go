@@ -26,7 +26,7 @@ type period struct {
 }
 
 func (w *worker) partitionOf(t *tableState) int64 {
-	if t.items == 0 {
+	if !t.hasRows {
 		t.constantPart = 0
 		for i, part := range t.plan.partition {
 			if part.constant {

@@ -118,7 +118,7 @@ func TestErrorsNameThePath(t *testing.T) {
 	wantError(t, mapError(t, "traces", items(span(), span(msg(13), msg(13, str(2, "abc"))))), protocol.BadPayload,
 		"resourceSpans[0].scopeSpans[0].spans[1].links[1].spanId: an id of 3 bytes, not 8")
 	wantError(t, mapError(t, "metrics", items(gauge("g", nil, fixed(3, 1<<63)))), protocol.Rejected,
-		"metrics[0].gauge.dataPoints[1]: point.time", "TimeUnix", "otel_metrics_gauge", "1970-01-01 to 2106-02-07")
+		"metrics[0].gauge.dataPoints[1]: first(point.time, received_at)", "TimeUnix", "otel_metrics_gauge", "1970-01-01 to 2106-02-07")
 }
 
 func TestEveryTruncationIsRefused(t *testing.T) {
@@ -164,6 +164,15 @@ func TestTimes(t *testing.T) {
 		wantError(t, mapError(t, "traces", items(span(fixed(7, far)))), protocol.Rejected, "span.start_time", "2106")
 	}
 	wantError(t, mapError(t, "traces", items(span(msg(11, fixed(1, 1<<63))))), protocol.Rejected, "events[0]", "2262")
+}
+
+func TestAnItemWithoutATimeHasThatOfItsReceipt(t *testing.T) {
+	const received = `"1700000000.123456789"`
+	equal(t, cells(t, "logs", items(nil), "otel_logs", "Timestamp"), `[`+received+`]`)
+	equal(t, cells(t, "traces", items(nil, fixed(8, 5)), "otel_traces", "Timestamp"), `[`+received+` "0000000000.000000005"]`)
+	equal(t, cells(t, "metrics", items(gauge("g", double(1))), "otel_metrics_gauge", "TimeUnix"), `[1700000000]`)
+	equal(t, cells(t, "metrics", items(gauge("g", double(1))), "otel_metrics_gauge", "StartTimeUnix"), `[0]`)
+	equal(t, cells(t, "profiles", items(msg(2)), "otel_profiles", "Timestamp"), `[`+received+`]`)
 }
 
 func TestNothingCarriesOverFromTheLastResourceOrItem(t *testing.T) {

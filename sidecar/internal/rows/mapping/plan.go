@@ -4,6 +4,7 @@ package mapping
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"sync"
 	"time"
@@ -56,6 +57,9 @@ type Input struct {
 	MaxOutputBytes int
 	// MaxPartitions bounds the distinct partitions that the rows of one table fall into. 0 sets no bound.
 	MaxPartitions int
+	// SkipBadItems leaves an item out of every table if one of them cannot take a value of it, or of
+	// its resource or scope. Damaged wire bytes and bad constants still fail the payload.
+	SkipBadItems bool
 }
 
 // Output is a payload's rows.
@@ -63,6 +67,10 @@ type Output struct {
 	Segments []rows.Segment
 	// Skipped counts what leaves no row, by reason. It is nil if there is nothing to count.
 	Skipped map[string]int
+	// Rejected lists the first 1,000 items that SkipBadItems left out, and RejectedItems counts them
+	// all. The other rows have the Item that they would have if none were left out.
+	Rejected      []protocol.Rejection
+	RejectedItems int
 }
 
 // Compile makes the plan for the tables of one signal, and ignores the others. A table that cannot
@@ -94,15 +102,28 @@ func Compile(signal protocol.Signal, tables []Table) (*Plan, error) {
 }
 
 // Map checks a whole payload and makes its rows, in memory of the account. They do not refer to
-// wire. An error is a *protocol.Error or memory.ErrNoRoom, and leaves the account to be closed.
+// wire. An error holds a *protocol.Error or is memory.ErrNoRoom, and leaves the account to be closed.
 func (p *Plan) Map(wire []byte, account *memory.Account, in Input) (Output, error) {
-	in.MaxRows, in.MaxOutputBytes = cmp.Or(in.MaxRows, math.MaxInt32), cmp.Or(in.MaxOutputBytes, math.MaxInt)
+	in.MaxRows = cmp.Or(in.MaxRows, math.MaxInt32)
+	in.MaxOutputBytes = cmp.Or(in.MaxOutputBytes, math.MaxInt)
+	out, err := p.mapWith(account, func(w *worker) (Output, error) {
+		w.reader.NoteBadIDs = false
+		return w.run(wire, account, in, w)
+	})
+	if _, badValue := errors.AsType[reader.ValueError](err); badValue && in.SkipBadItems {
+		return p.mapGoodItems(wire, account, in)
+	}
+	return out, err
+}
+
+// mapWith lends run a worker, whose buffers grow at the account's expense.
+func (p *Plan) mapWith(account *memory.Account, run func(*worker) (Output, error)) (Output, error) {
 	w, _ := p.workers.Get().(*worker)
 	if w == nil {
 		w = newWorker(p)
 	}
 	w.meter.Open(account)
-	out, err := w.run(wire, account, in)
+	out, err := run(w)
 	held := w.meter.Close()
 	// After a failure the buffers may be in any state.
 	if err == nil && held <= keptScratchBytes {

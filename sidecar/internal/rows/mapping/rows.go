@@ -84,20 +84,27 @@ func (r *rowWriter) writeTable(layout *block.Layout, segments []*block.Segment) 
 	readers, total := make([]segmentReader, len(segments)), 0
 	for i, s := range segments {
 		readers[i] = r.newReader(s, columns)
-		total += s.Rows()
+		total = max(total, s.Item(s.Rows()-1)+1)
 	}
 	// Partitions have dealt the rows out, so they are gathered again.
-	type position struct{ segment, row int32 }
+	type position struct {
+		segment, row int32
+		// filled is false for an item that was left out.
+		filled bool
+	}
 	order := scratch.Reserve(&r.meter, []position(nil), total)[:total]
 	for i, s := range segments {
 		for row := range s.Rows() {
-			order[s.Item(row)] = position{int32(i), int32(row)}
+			order[s.Item(row)] = position{segment: int32(i), row: int32(row), filled: true}
 		}
 	}
 	r.tape.Key([]byte(target.Table))
 	r.tape.BeginArray()
 	shape := r.tape.Shape(target.Columns...)
 	for _, at := range order {
+		if !at.filled {
+			continue
+		}
 		r.tape.BeginShape(shape)
 		s := &readers[at.segment]
 		r.writeRow(s, columns, int(at.row))

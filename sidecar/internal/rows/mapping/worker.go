@@ -1,6 +1,8 @@
 package mapping
 
 import (
+	"slices"
+
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/memory"
 	"outrigger/sidecar/internal/memory/scratch"
@@ -45,8 +47,10 @@ type worker struct {
 
 // A tableState is the segments that a table has in the making.
 type tableState struct {
-	plan  *tablePlan
-	items int
+	plan *tablePlan
+	// items counts the payload's items for this table, and hasRows is set once one has made a row.
+	items   int
+	hasRows bool
 	// drafts[:open] are in use, and current took the last row.
 	drafts  []*draft
 	open    int
@@ -85,7 +89,7 @@ func newWorker(p *Plan) *worker {
 	return w
 }
 
-func (w *worker) run(wire []byte, account *memory.Account, in Input) (Output, error) {
+func (w *worker) start(account *memory.Account, in Input) {
 	w.account = account
 	w.in = in
 	w.rows = 0
@@ -96,17 +100,27 @@ func (w *worker) run(wire []byte, account *memory.Account, in Input) (Output, er
 			w.constants[i] = textValue([]byte(value))
 		}
 	}
-	err := w.reader.Walk(wire, in.MaxOutputBytes, w)
+}
+
+// run maps the items that the visitor passes on to the worker. The visitor may be the worker itself.
+func (w *worker) run(wire []byte, account *memory.Account, in Input, visitor reader.Visitor) (Output, error) {
+	w.start(account, in)
+	err := w.reader.Walk(wire, in.MaxOutputBytes, visitor)
 	if err == nil {
 		err = scratch.Try(func() {
 			for i := range w.tables {
 				w.sealAll(&w.tables[i])
 				w.tables[i].items = 0
+				w.tables[i].hasRows = false
 				clear(w.tables[i].partitions)
 			}
 		})
 	}
 	if err != nil {
+		// Another walk may follow, which needs the room.
+		for _, segment := range slices.Backward(w.out.Segments) {
+			segment.(*block.Segment).Free(account)
+		}
 		return Output{}, err
 	}
 	out := w.out
@@ -137,12 +151,27 @@ func (w *worker) Item(metricType, wireBytes int) {
 	}
 }
 
-func (w *worker) addRow(t *tableState, wireBytes int) {
+func (w *worker) countRow() {
 	w.rows++
 	if w.rows > w.in.MaxRows {
-		scratch.Abort(protocol.Errorf(protocol.TooLarge,
-			"the payload makes more than %d rows; send smaller requests or raise max-rows", w.in.MaxRows))
+		w.tooManyRows()
 	}
+}
+
+func (w *worker) tooManyRows() {
+	scratch.Abort(protocol.Errorf(protocol.TooLarge,
+		"the payload makes more than %d rows; send smaller requests or raise max-rows", w.in.MaxRows))
+}
+
+func (w *worker) countOutput(bytes int) {
+	w.bytes += bytes
+	if w.bytes > w.in.MaxOutputBytes {
+		scratch.Abort(reader.TooMuchOutput(w.in.MaxOutputBytes))
+	}
+}
+
+func (w *worker) addRow(t *tableState, wireBytes int) {
+	w.countRow()
 	for _, level := range t.plan.loads {
 		w.reader.Load(level)
 	}
@@ -157,11 +186,26 @@ func (w *worker) addRow(t *tableState, wireBytes int) {
 	if d.version != w.reader.Version {
 		w.share(t, d)
 	}
-	for _, write := range t.plan.writers[reader.Item] {
+	w.writeItem(t.plan)
+	if t.plan.expiry != nil {
+		w.countExpired(t)
+	}
+	d.builder.EndRow(t.items)
+	t.items++
+	t.hasRows = true
+	d.unchecked += wireBytes + rowCheckBytes
+	if d.unchecked >= checkBytes {
+		w.checkSize(t, d)
+	}
+}
+
+// writeItem adds the item's own values to the draft.
+func (w *worker) writeItem(table *tablePlan) {
+	for _, write := range table.writers[reader.Item] {
 		write(w)
 	}
-	for i := range t.plan.lists {
-		list, count := &t.plan.lists[i], 0
+	for i := range table.lists {
+		list, count := &table.lists[i], 0
 		if w.reader.Has(list.list) {
 			for elements := w.reader.Elements(list.list); w.reader.Next(&elements); count++ {
 				for _, write := range list.writers {
@@ -171,14 +215,13 @@ func (w *worker) addRow(t *tableState, wireBytes int) {
 		}
 		w.streams[list.offsets].PutCount(count)
 	}
-	if t.plan.expiry != nil {
-		w.countExpired(t)
-	}
-	d.builder.EndRow(t.items)
-	t.items++
-	d.unchecked += wireBytes + rowCheckBytes
-	if d.unchecked >= checkBytes {
-		w.checkSize(t, d)
+}
+
+// writeShared adds the values of the item's call, resource, scope or group to the draft.
+func (w *worker) writeShared(table *tablePlan, level reader.Level) {
+	w.reader.Load(level)
+	for _, write := range table.writers[level] {
+		write(w)
 	}
 }
 
@@ -194,10 +237,7 @@ func (w *worker) share(t *tableState, d *draft) {
 		recent, stored := &d.recent[level][identity*0x9e3779b97f4a7c15>>57], d.stored[level]
 		if int(*recent) >= len(stored) || stored[*recent] != identity {
 			*recent, d.stored[level] = uint32(len(stored)), append(scratch.Reserve(&w.meter, stored, 1), identity)
-			w.reader.Load(level)
-			for _, write := range t.plan.writers[level] {
-				write(w)
-			}
+			w.writeShared(t.plan, level)
 			if level == reader.Resource {
 				d.unchecked += checkBytes / 4
 			}
@@ -279,8 +319,5 @@ func (w *worker) seal(d *draft) {
 	}
 	sealed, expandedBytes := d.builder.Seal(w.account, d.partition)
 	w.out.Segments = append(w.out.Segments, sealed)
-	w.bytes += expandedBytes
-	if w.bytes > w.in.MaxOutputBytes {
-		scratch.Abort(reader.TooMuchOutput(w.in.MaxOutputBytes))
-	}
+	w.countOutput(expandedBytes)
 }
