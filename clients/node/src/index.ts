@@ -1,4 +1,6 @@
 export { Outrigger } from "./client";
+export { type OtlpHandler, otlpEndpoint } from "./endpoint/handler";
+export type { EndpointOptions, EndpointRequest, RequestOptions } from "./endpoint/options";
 export { type ErrorCode, OutriggerError } from "./errors";
 export type { BreakerOptions, OutriggerOptions } from "./options";
 export type * from "./otlp";

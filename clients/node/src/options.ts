@@ -80,7 +80,8 @@ export function readSettings(options: OutriggerOptions): Settings {
   };
 }
 
-function readNumbers<Name extends string>(
+/** Checks some numeric options, and fills in their defaults. */
+export function readNumbers<Name extends string>(
   given: Partial<Record<NoInfer<Name>, number>>,
   ranges: Ranges<Name>,
 ): Record<Name, number> {
