@@ -34,7 +34,7 @@ func (m *keyMemory) mayBeKnown(p *Pending) bool {
 	})
 }
 
-// maxTakenKeys matches the sidecar's default max-keys.
+// maxTakenKeys bounds what a client remembers. The sidecar's own window can be longer.
 const maxTakenKeys = 100_000
 
 // A keyName is a key with the tenant and table that it holds for.

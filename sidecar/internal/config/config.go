@@ -33,7 +33,7 @@ type Config struct {
 	MaxConnections int
 	MaxTables      int
 
-	// The ledger remembers a key for KeyWindow, or until MaxKeys newer ones have come.
+	// The ledger remembers a caller's key for KeyWindow, or until MaxKeys newer ones have come or their memory is spent.
 	KeyWindow time.Duration
 	MaxKeys   int
 	// MaxSpoolBytes bounds the frozen batches in the state directory.

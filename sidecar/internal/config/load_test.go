@@ -50,7 +50,7 @@ func TestDefaults(t *testing.T) {
 	want := Config{
 		Socket: "/run/outrigger/outrigger.sock", StateDir: "/run/outrigger/outrigger.sock.state", LogLevel: "info", Grace: 25 * time.Second,
 		MaxPayloadBytes: 64 << 20, MaxRows: 2_000_000, MaxOutputBytes: 1 << 30, MaxConnections: 256, MaxTables: 1024,
-		KeyWindow: time.Hour, MaxKeys: 100_000, MaxSpoolBytes: 1 << 30, RetryFor: 10 * time.Minute, IdleAfter: time.Minute,
+		KeyWindow: time.Hour, MaxKeys: 3_200_000, MaxSpoolBytes: 1 << 30, RetryFor: 10 * time.Minute, IdleAfter: time.Minute,
 		Tenants: map[string]Tenant{"": {
 			ClickHouse: clickhouse.Options{StreamedInserts: true}, MaxInserts: 4, CreateTables: true, MemoryShare: 1,
 			Batching: Batching{MaxWait: 5 * time.Second}, Tables: map[string]Batching{}, Mappings: got.Tenants[""].Mappings,

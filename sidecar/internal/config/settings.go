@@ -159,7 +159,7 @@ var Settings = []Setting{
 		func(c *Config, _ *Tenant) setter { return into(&c.KeyWindow, durationFrom(time.Millisecond)) },
 	},
 	{
-		"max-keys", "N", "100000", ProcessScope, "the most keys remembered; the oldest go first",
+		"max-keys", "N", "3200000", ProcessScope, "the most callers' keys remembered; the oldest go first",
 		func(c *Config, _ *Tenant) setter { return into(&c.MaxKeys, countFrom(1)) },
 	},
 	{

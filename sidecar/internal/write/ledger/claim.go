@@ -23,16 +23,6 @@ type Claim struct {
 	memo   *memo
 }
 
-// A memo is a remembered key.
-type memo struct {
-	state
-	owners int32 // claims and recovered batches
-	// charged is its share of the key limit, and 0 unless it is in the ledger's queue.
-	charged int32
-	// turn tells its latest place in that queue from those that are superseded.
-	turn uint32
-}
-
 // Status is what has become of a key's rows.
 type Status struct {
 	Digest  uint64
@@ -53,9 +43,9 @@ type Status struct {
 func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	m := l.memos[key]
+	m := l.find(key)
 	if m == nil {
-		forgotten := l.mayHaveForgotten(firstSent)
+		forgotten := l.mayHaveForgotten(key, firstSent)
 		return Status{Doubt: forgotten, Taken: forgotten}
 	}
 	status := m.status()
@@ -64,11 +54,7 @@ func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 }
 
 func (m *memo) status() Status {
-	return Status{Known: true, Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: m.Written > 0 || m.Doubt || m.owners > 0}
-}
-
-func (l *Ledger) mayHaveForgotten(firstSent time.Time) bool {
-	return !firstSent.IsZero() && firstSent.UnixMilli() < l.horizon
+	return Status{Known: true, Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: m.mayHaveRows() || m.owners > 0}
 }
 
 // Claim takes a key for a call whose bytes have this digest. If it fails with ErrPending,
@@ -76,19 +62,47 @@ func (l *Ledger) mayHaveForgotten(firstSent time.Time) bool {
 func (l *Ledger) Claim(key Key, digest uint64, firstSent time.Time, released func()) (Claim, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	m := l.memos[key]
+	m := l.find(key)
 	switch {
 	case m == nil:
-		m = &memo{state: state{Key: key, Digest: digest, SeenAt: time.Now().UnixMilli(), Doubt: l.mayHaveForgotten(firstSent)}}
-		l.memos[key] = m
+		m = &memo{state: state{Key: key, Digest: digest, SeenAt: time.Now().UnixMilli(), Doubt: l.mayHaveForgotten(key, firstSent)}, madeUp: true}
 	case m.Digest != digest:
 		return Claim{}, ErrKeyReused
 	case m.owners > 0:
 		l.waiting[key] = append(l.waiting[key], released)
 		return Claim{}, ErrPending
 	}
-	m.owners++
+	// The key is a caller's, unless MadeUp says otherwise.
+	m.mayBeMadeUp = m.madeUp
+	m.madeUp = false
+	l.hold(m)
 	return Claim{l, m}, nil
+}
+
+// MadeUp notes that the client made the key up. It then has a shorter life, and pushes out no caller's key,
+// unless its call ends in doubt or partly written.
+func (c Claim) MadeUp() {
+	c.ledger.mu.Lock()
+	defer c.ledger.mu.Unlock()
+	c.memo.madeUp = c.memo.mayBeMadeUp
+}
+
+// Keep makes a made-up key count as a caller's, who is told to repeat it. It may follow Release.
+func (c Claim) Keep() { c.ledger.Keep(c.memo.Key) }
+
+// Keep is Claim.Keep for a key that the call does not own. It does not wait for the disk.
+func (l *Ledger) Keep(key Key) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m := l.find(key)
+	if m == nil {
+		return
+	}
+	m.keep()
+	if m.owners == 0 {
+		l.settle(m)
+		l.makeRoom()
+	}
 }
 
 // Status is what has become of the key's rows so far.
@@ -118,10 +132,8 @@ func (c Claim) Expect(total int) map[string]RowSet {
 func (c Claim) Bind() {
 	l := c.ledger
 	l.mu.Lock()
-	remembered := c.memo.charged > 0
-	if !remembered {
-		l.remember(c.memo, time.Now().UnixMilli())
-	}
+	remembered := c.memo.remembered
+	c.memo.remembered = true
 	l.mu.Unlock()
 	if remembered {
 		return
@@ -157,12 +169,8 @@ func (l *Ledger) disown(m *memo) []func() {
 	if m.owners > 0 {
 		return nil
 	}
-	if m.charged == 0 && (m.Written > 0 || m.Doubt) {
-		// Its turn ended while its call ran. The caller is yet to hear of these rows, and may repeat them.
-		l.remember(m, time.Now().UnixMilli())
-	} else if m.charged == 0 {
-		delete(l.memos, m.Key)
-	}
+	l.settle(m)
+	l.makeRoom()
 	waiting := l.waiting[m.Key]
 	delete(l.waiting, m.Key)
 	return waiting

@@ -91,11 +91,13 @@ func (s *state) add(table string, rows RowSet) bool {
 	return added > 0
 }
 
-// weight is the state's share of the key limit: one key, and more for long row sets.
-func (s *state) weight() int32 {
-	weight := 1
-	for _, t := range s.Tables {
-		weight += 1 + len(t.Rows)/128
+func (s *state) mayHaveRows() bool { return s.Written > 0 || s.Doubt }
+
+func (s *state) clone() *state {
+	clone := *s
+	clone.Tables = slices.Clone(s.Tables)
+	for i := range clone.Tables {
+		clone.Tables[i].Rows = slices.Clone(clone.Tables[i].Rows)
 	}
-	return int32(weight)
+	return &clone
 }

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,17 +16,17 @@ import (
 
 // Options bound a ledger.
 type Options struct {
-	Dir           string
-	KeyWindow     time.Duration
-	MaxKeys       int
-	MaxSpoolBytes int
-	// Queue may be nil.
+	Dir       string
+	KeyWindow time.Duration
+	// MaxKeys bounds the callers' keys. Made-up keys are counted apart.
+	MaxKeys int
+	// MaxMemoryBytes bounds MemoryBytes, unless it is 0.
+	MaxMemoryBytes int
+	MaxSpoolBytes  int
+	// Queue may be nil. It must know its calls before Open.
 	Queue Queue
 	Log   *slog.Logger
 }
-
-// formatVersion is that of the ledger's files.
-const formatVersion = 1
 
 // A Queue is the queued calls of the same state directory. Its methods are called under the ledger's locks.
 type Queue interface {
@@ -43,12 +43,18 @@ func (noQueue) Has(Key) bool { return false }
 
 // A Ledger is an open state directory. It is safe for concurrent use.
 type Ledger struct {
-	options    Options
-	spoolBytes atomic.Int64
+	options     Options
+	spoolBytes  atomic.Int64
+	memoryBytes atomic.Int64
+	callers     *window
+	madeUp      *window
+	// warnedAt belongs to the goroutine that calls Expire.
+	warnedAt time.Time
 
-	// logMu is held while the key log is written, and is taken before mu.
-	logMu sync.Mutex
-	log   keyLog
+	// logMu is held while the key logs are written, and is taken before mu.
+	logMu       sync.Mutex
+	maxLogBytes int64
+	gaveWayAt   time.Time
 	// unlogged are landed batches whose keys the log could not take. Their files stand in for it.
 	unlogged []*Batch
 
@@ -56,22 +62,17 @@ type Ledger struct {
 	mu      sync.Mutex
 	memos   map[Key]*memo
 	waiting map[Key][]func()
-	queue   []place // oldest first
-	weight  int
-	// forgottenAt is the time of the last turn that left the queue.
-	forgottenAt int64
+	// awaited are the memos whose window cannot start yet, as their calls are queued.
+	awaited memoList
+	// recovering are the keys of the spool's batches, while the logs are read.
+	recovering map[Key]bool
+	// stale are the memos whose last record is too old, or in the wrong log.
+	stale map[*memo]bool
 	// horizon is the time, in Unix milliseconds, before which a written key may be forgotten.
 	horizon int64
 }
 
-// A place is one turn of a key in the order of forgetting.
-type place struct {
-	memo *memo
-	at   int64
-	turn uint32
-}
-
-func (p place) superseded() bool { return p.turn != p.memo.turn }
+func (l *Ledger) windows() [2]*window { return [...]*window{l.callers, l.madeUp} }
 
 // Open reads a directory that the caller has locked. It returns the batches that an earlier sidecar left
 // unfinished, each of which owns its keys until it is landed or dropped.
@@ -79,17 +80,22 @@ func Open(options Options) (*Ledger, []*Batch, error) {
 	if options.Queue == nil {
 		options.Queue = noQueue{}
 	}
-	l := &Ledger{options: options, memos: map[Key]*memo{}, waiting: map[Key][]func(){}}
-	var unfinished []*Batch
-	err := l.readLog()
-	if err == nil {
-		unfinished, err = l.readSpool()
+	if options.MaxMemoryBytes == 0 {
+		options.MaxMemoryBytes = math.MaxInt / 2
 	}
+	l := &Ledger{
+		options: options, memos: map[Key]*memo{}, waiting: map[Key][]func(){}, stale: map[*memo]bool{},
+		callers: newWindow(options, logPrefix, options.KeyWindow, options.MaxKeys, maxCallersTraces),
+		madeUp:  newWindow(options, madeUpLogPrefix, min(options.KeyWindow, madeUpLife), min(options.MaxKeys, maxMadeUpKeys), maxMadeUpTraces),
+	}
+	l.limitLogs(maxLogBytesIn(options.Dir))
+	unfinished, err := l.recover()
 	if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("read the state directory %s: %w", options.Dir, err), l.Close())
 	}
+	l.expireKeys()
 	// On a full disk the sidecar still starts, finishes what it has, and refuses new batches.
-	if err := l.catchUp(); err != nil {
+	if err := l.withRoom(l.catchUp); err != nil {
 		l.options.Log.Error("cannot write to the state directory", "error", err)
 	}
 	return l, unfinished, nil
@@ -99,53 +105,9 @@ func Open(options Options) (*Ledger, []*Batch, error) {
 func (l *Ledger) Close() error {
 	l.logMu.Lock()
 	defer l.logMu.Unlock()
-	return l.log.close()
+	l.logStale()
+	return errors.Join(l.callers.log.close(), l.madeUp.log.close())
 }
 
 // SpoolBytes is the size of the frozen batches on disk.
 func (l *Ledger) SpoolBytes() int64 { return l.spoolBytes.Load() }
-
-// Expire forgets the keys that are past the window.
-func (l *Ledger) Expire() {
-	l.mu.Lock()
-	l.forget()
-	l.mu.Unlock()
-
-	l.logMu.Lock()
-	defer l.logMu.Unlock()
-	l.pruneLog()
-}
-
-// remember gives a key a new turn, from this time.
-func (l *Ledger) remember(m *memo, at int64) {
-	l.weight += int(m.weight() - m.charged)
-	m.charged = m.weight()
-	m.turn++
-	l.queue = append(l.queue, place{m, at, m.turn})
-	if len(l.queue) > 2*l.weight+1024 {
-		l.queue = slices.DeleteFunc(l.queue, place.superseded)
-	}
-}
-
-func (l *Ledger) forget() {
-	oldest := time.Now().Add(-l.options.KeyWindow).UnixMilli()
-	for len(l.queue) > 0 && (l.weight > l.options.MaxKeys || l.queue[0].at < oldest) {
-		first := l.queue[0]
-		l.queue[0] = place{}
-		l.queue = l.queue[1:]
-		if first.superseded() {
-			continue
-		}
-		l.weight -= int(first.memo.charged)
-		l.forgottenAt = first.at
-		l.horizon = max(l.horizon, first.at+1)
-		first.memo.charged = 0
-		if first.memo.owners == 0 {
-			delete(l.memos, first.memo.Key)
-		}
-	}
-}
-
-// distrust notes that keys written up to now may be unknown, so that a client's resend of one is
-// reported as maybeDuplicated.
-func (l *Ledger) distrust() { l.horizon = max(l.horizon, time.Now().Add(clockSlack).UnixMilli()) }

@@ -69,7 +69,7 @@ func status(l *Ledger, name string) Status { return l.Status(key(name), time.Tim
 
 func files(dir, prefix string) []string { return must(filepath.Glob(filepath.Join(dir, prefix+"*"))) }
 
-// fill leaves a whole key, a partial one and an unfinished batch, as testdata/version-1 has them.
+// fill leaves a whole key, a partial one and an unfinished batch, as testdata has them.
 func fill(l *Ledger) {
 	land(l, "whole")
 	land(l, "part", 0, 9)
@@ -113,13 +113,24 @@ func TestKeysAndBatchesSurviveARestart(t *testing.T) {
 	}
 }
 
-func TestFormatVersion1StillOpens(t *testing.T) {
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("testdata/version-1")); err != nil {
-		t.Fatal(err)
+func TestEveryFormatVersionOpens(t *testing.T) {
+	for _, version := range []string{"version-1", "version-2"} {
+		dir := t.TempDir()
+		if err := os.CopyFS(dir, os.DirFS("testdata/"+version)); err != nil {
+			t.Fatal(err)
+		}
+		l, unfinished := open(t, options(dir))
+		checkFilled(t, l, unfinished)
+		if version == "version-1" {
+			continue
+		}
+		if got := status(l, "pushed out"); got.Known || !got.Doubt {
+			t.Errorf("a key in a trace file: %+v", got)
+		}
+		if got := status(l, "made up"); !got.Complete && !got.Doubt {
+			t.Errorf("a made-up key: %+v", got)
+		}
 	}
-	l, unfinished := open(t, options(dir))
-	checkFilled(t, l, unfinished)
 }
 
 func TestEveryTornTailIsCutOff(t *testing.T) {
@@ -172,29 +183,6 @@ func TestFilesOfAnUnknownVersionAreKept(t *testing.T) {
 	}
 }
 
-func TestOldKeysAreForgottenAndAResendOfOneIsInDoubt(t *testing.T) {
-	o := options(t.TempDir())
-	o.MaxKeys = 40
-	l, _ := open(t, o)
-	firstSent := time.Now()
-	for i := range 4000 {
-		land(l, strconv.Itoa(i))
-	}
-	for range 2 {
-		if len(l.memos) != 40 || status(l, "0").Taken || !status(l, "3960").Complete || len(files(l.options.Dir, logPrefix)) > 40 {
-			t.Fatalf("%d keys in %d files", len(l.memos), len(files(l.options.Dir, logPrefix)))
-		}
-		if !l.Status(key("0"), firstSent).Doubt {
-			t.Fatal("a resend of a forgotten key is trusted")
-		}
-		l, _ = reopen(t, l)
-	}
-	l.options.KeyWindow = -time.Second
-	if l.Expire(); len(l.memos) != 0 || len(files(l.options.Dir, logPrefix)) != 1 {
-		t.Fatalf("past the window: %d keys in %d files", len(l.memos), len(files(l.options.Dir, logPrefix)))
-	}
-}
-
 func TestAKeyOfManyBatchesCountsOnce(t *testing.T) {
 	o := options(t.TempDir())
 	o.MaxKeys = 200
@@ -204,8 +192,8 @@ func TestAKeyOfManyBatchesCountsOnce(t *testing.T) {
 			land(l, strconv.Itoa(i), row)
 		}
 	}
-	if l, _ = reopen(t, l); !status(l, "0").Complete || l.weight != 199 {
-		t.Fatalf("the first key is %+v, and all weigh %d", status(l, "0"), l.weight)
+	if l, _ = reopen(t, l); !status(l, "0").Complete || l.callers.keys() != 199 {
+		t.Fatalf("the first key is %+v, and there are %d", status(l, "0"), l.callers.keys())
 	}
 }
 
@@ -235,8 +223,8 @@ func TestAFullSpoolRefuses(t *testing.T) {
 func TestALogThatCannotBeWrittenLosesNoKeyAndRefusesNewBatches(t *testing.T) {
 	l, _ := open(t, options(t.TempDir()))
 	b := must(freeze(l, "a"))
-	_ = l.log.current.Close()
-	l.log.current = must(os.Open(l.log.files[0].path)) // read-only
+	_ = l.callers.log.current.Close()
+	l.callers.log.current = must(os.Open(l.callers.log.files[0].path)) // read-only
 	b.Land(false)
 	if _, err := freeze(l, "b"); protocol.AsError(err, "").Code != protocol.Unavailable || !strings.Contains(err.Error(), "--state-dir") {
 		t.Fatal(err)
@@ -247,7 +235,9 @@ func TestALogThatCannotBeWrittenLosesNoKeyAndRefusesNewBatches(t *testing.T) {
 }
 
 func FuzzStateDirectory(f *testing.F) {
-	f.Add(must(os.ReadFile(files("testdata/version-1", logPrefix)[0])), must(os.ReadFile(files("testdata/version-1", spoolPrefix)[0])))
+	for _, sample := range files("testdata/version-*", logPrefix) {
+		f.Add(must(os.ReadFile(sample)), must(os.ReadFile(files(filepath.Dir(sample), spoolPrefix)[0])))
+	}
 	f.Fuzz(func(t *testing.T, log, spool []byte) {
 		dir := t.TempDir()
 		_ = os.WriteFile(filepath.Join(dir, logPrefix+"000000000000"), log, 0o600)

@@ -3,180 +3,146 @@ package ledger
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"time"
 
 	"outrigger/sidecar/internal/write/statefile"
 )
 
 const (
-	logPrefix = "keys-"
-	// logFiles is how many files share the key limit and the window. The oldest is deleted whole.
-	logFiles = 4
+	logPrefix       = "keys-"
+	madeUpLogPrefix = "made-up-keys-"
+	// logVersion 1 had only States in its records, and no log of made-up keys.
+	logVersion = 2
+	// logFiles is how many files share a full window. The oldest goes whole.
+	logFiles        = 32
+	minLogFileBytes = 64 << 10
+	loggedKeyBytes  = len(Key{}) + summaryBytes
 )
 
-// A keyLog is the files that record the states of keys, in the order in which they changed.
+// A keyLog is the files that record the states of a window's keys, in the order in which they changed.
 type keyLog struct {
-	files   []logFile // oldest first
-	current *os.File  // the last of files, or nil
-	bytes   int64
-	weight  int
-	next    int // the number of the next file
+	dir, prefix string
+	// A file is followed by the next once it has fileBytes, or is fileMs old.
+	fileBytes, fileMs int64
+
+	files      []logFile // oldest first
+	traceFiles []logFile // older still, and cut down to the traces of their keys
+	current    *os.File  // the last of files, or nil
+	next       int       // the number of the next file
 }
 
 type logFile struct {
 	path            string
 	firstAt, lastAt int64
+	bytes           int64
 }
 
 // A logRecord is the keys that one batch changed. The first record of a file has none.
 type logRecord struct {
 	At     int64    `msgpack:"at"`
 	States []*state `msgpack:"states,omitempty"`
+	// Finished has each key followed by its summary.
+	Finished []byte `msgpack:"finished,omitempty"`
+	// Traces has traceBytes of each key. It is in the only record of a trace file.
+	Traces []byte `msgpack:"traces,omitempty"`
 }
 
-func (l *Ledger) readLog() error {
-	paths, err := l.list(logPrefix)
-	if err != nil {
-		return err
-	}
-	for _, path := range paths {
-		var number int
-		if _, err := fmt.Sscanf(filepath.Base(path), logPrefix+"%d", &number); err == nil {
-			l.log.next = max(l.log.next, number+1)
-		}
-		if err := l.readLogFile(path); err != nil {
-			return err
-		}
-	}
-	if len(l.log.files) == 0 {
-		l.distrust()
-	} else {
-		l.horizon = max(l.horizon, l.log.files[0].firstAt)
-	}
-	return nil
-}
-
-func (l *Ledger) readLogFile(path string) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := statefile.CheckStart(data, formatVersion); errors.Is(err, statefile.ErrUnknownVersion) {
-		l.keepUnknown(path)
-		return nil
-	}
-	file, rest := logFile{path: path}, data[min(statefile.StartBytes, len(data)):]
-	for len(rest) > 0 {
-		var record logRecord
-		rest, err = statefile.NextRecord(rest, &record)
-		if err != nil {
-			break
-		}
-		if file.firstAt == 0 {
-			file.firstAt = record.At
-		}
-		file.lastAt = record.At
-		l.replay(record)
-	}
-	if len(rest) > 0 {
-		// After a kill the record's batch is still in the spool. Damage could have hit any record.
-		l.options.Log.Warn("cut a torn tail off the key log", "file", path, "bytes", len(rest))
-		l.distrust()
-		if err := os.Truncate(path, int64(len(data)-len(rest))); err != nil {
-			return err
-		}
-	}
-	if file.firstAt == 0 {
-		return os.Remove(path)
-	}
-	l.log.files = append(l.log.files, file)
-	return nil
-}
-
-func (l *Ledger) replay(record logRecord) {
-	for _, s := range record.States {
-		if s != nil {
-			m := l.memoFor(s)
-			m.state = *s
-			l.remember(m, record.At)
-		}
-	}
-	l.forget()
-}
-
-// memoFor returns the memo of a key that was read from a file.
-func (l *Ledger) memoFor(s *state) *memo {
-	m := l.memos[s.Key]
-	if m == nil {
-		m = &memo{state: *s}
-		l.memos[s.Key] = m
-	}
-	return m
-}
-
-func (l *Ledger) keepUnknown(path string) {
-	l.options.Log.Error("a file in the state directory is of an unknown version; it is kept, for the release that wrote it", "file", path)
-	l.distrust()
-}
-
-func (l *Ledger) list(prefix string) ([]string, error) {
-	entries, err := os.ReadDir(l.options.Dir)
-	var paths []string
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), prefix) {
-			paths = append(paths, filepath.Join(l.options.Dir, entry.Name()))
-		}
-	}
-	return paths, err
+// decode reads the first record of data, and returns the bytes after it.
+func (r *logRecord) decode(data []byte) (rest []byte, ok bool) {
+	rest, err := statefile.NextRecord(data, r)
+	return rest, err == nil && len(r.Finished)%loggedKeyBytes == 0 && len(r.Traces)%traceBytes == 0 && !slices.Contains(r.States, nil)
 }
 
 // appendLog records the states that keys have now. The caller holds logMu.
 func (l *Ledger) appendLog(memos []*memo) error {
 	now := time.Now().UnixMilli()
-	if err := l.rotateLog(now); err != nil {
-		return err
+	for _, w := range l.windows() {
+		record, logged := l.recordFor(w, memos, now)
+		if len(logged) == 0 {
+			continue
+		}
+		if err := w.log.append(record); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		for _, m := range logged {
+			m.loggedIn = w
+			m.loggedAt = now
+		}
+		l.mu.Unlock()
 	}
-	encoded, weight, err := l.encodeStates(memos, now)
-	if err != nil {
-		return err
-	}
-	if _, err := l.log.current.WriteAt(encoded, l.log.bytes); err != nil {
-		return errors.Join(err, l.log.current.Truncate(l.log.bytes))
-	}
-	l.log.bytes += int64(len(encoded))
-	l.log.weight += weight
-	l.log.files[len(l.log.files)-1].lastAt = now
 	return nil
 }
 
-func (l *Ledger) encodeStates(memos []*memo, now int64) (encoded []byte, weight int, err error) {
+// recordFor returns the record of those memos that belong in a window's log, and those memos.
+func (l *Ledger) recordFor(w *window, memos []*memo, now int64) (record *logRecord, logged []*memo) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	record := logRecord{At: now, States: make([]*state, len(memos))}
-	for i, m := range memos {
-		record.States[i] = &m.state
-		weight += int(m.weight())
+	record = &logRecord{At: now}
+	steps := 0
+	for _, m := range memos {
+		if !m.remembered || l.windowOf(m) != w {
+			continue
+		}
+		if w == l.callers {
+			// This log is read last, so no later state may go to the other.
+			m.keep()
+		}
+		logged = append(logged, m)
+		if short, finished := m.summarize(); finished {
+			record.Finished = append(append(record.Finished, m.Key[:]...), short[:]...)
+		} else {
+			record.States = append(record.States, m.clone())
+			l.pause(&steps)
+		}
 	}
-	encoded, err = statefile.AppendRecord(make([]byte, 0, 64*len(memos)), &record)
-	return encoded, weight, err
+	return record, logged
 }
 
-// rotateLog makes sure that there is a current file with room.
-func (l *Ledger) rotateLog(now int64) error {
-	log := &l.log
-	if log.current != nil && log.weight <= l.options.MaxKeys/logFiles &&
-		now-log.files[len(log.files)-1].firstAt <= l.options.KeyWindow.Milliseconds()/logFiles {
-		return nil
+// logStale records the keys that changed where no disk could be waited for. The caller holds logMu.
+func (l *Ledger) logStale() {
+	l.mu.Lock()
+	stale := l.stale
+	l.stale = map[*memo]bool{}
+	l.mu.Unlock()
+	// After a failure their earlier records still stand, and only end sooner.
+	_ = l.appendLog(slices.Collect(maps.Keys(stale)))
+}
+
+func (log *keyLog) append(record *logRecord) error {
+	if err := log.rotate(record.At); err != nil {
+		return err
 	}
-	start, err := statefile.AppendRecord(statefile.Start(formatVersion), &logRecord{At: now})
+	encoded, err := statefile.AppendRecord(make([]byte, 0, 64+len(record.Finished)), record)
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(l.options.Dir, fmt.Sprintf("%s%012d", logPrefix, log.next))
+	file := &log.files[len(log.files)-1]
+	if _, err := log.current.WriteAt(encoded, file.bytes); err != nil {
+		return errors.Join(err, log.current.Truncate(file.bytes))
+	}
+	file.bytes += int64(len(encoded))
+	file.lastAt = record.At
+	return nil
+}
+
+// rotate makes sure that there is a current file with room.
+func (log *keyLog) rotate(now int64) error {
+	if log.current != nil {
+		file := log.files[len(log.files)-1]
+		if file.bytes < max(log.fileBytes, minLogFileBytes) && now-file.firstAt <= log.fileMs {
+			return nil
+		}
+	}
+	start, err := statefile.AppendRecord(statefile.Start(logVersion), &logRecord{At: now})
+	if err != nil {
+		return err
+	}
+	path := log.path(log.next)
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
@@ -185,23 +151,14 @@ func (l *Ledger) rotateLog(now int64) error {
 		return errors.Join(err, file.Close(), os.Remove(path))
 	}
 	err = log.close()
-	*log = keyLog{files: append(log.files, logFile{path, now, now}), current: file, bytes: int64(len(start)), next: log.next + 1}
-	l.pruneLog()
+	log.files = append(log.files, logFile{path: path, firstAt: now, lastAt: now, bytes: int64(len(start))})
+	log.current = file
+	log.next++
 	return err
 }
 
-// pruneLog deletes the files whose keys are all forgotten. The newest stays, as it dates the ledger.
-func (l *Ledger) pruneLog() {
-	l.mu.Lock()
-	needed := max(l.forgottenAt, time.Now().Add(-l.options.KeyWindow).UnixMilli())
-	l.mu.Unlock()
-	for len(l.log.files) > 1 && l.log.files[0].lastAt < needed {
-		if err := os.Remove(l.log.files[0].path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			l.options.Log.Warn("cannot delete an old key log", "error", err)
-			return
-		}
-		l.log.files = l.log.files[1:]
-	}
+func (log *keyLog) path(number int) string {
+	return filepath.Join(log.dir, fmt.Sprintf("%s%012d", log.prefix, number))
 }
 
 func (log *keyLog) close() error {
@@ -209,4 +166,26 @@ func (log *keyLog) close() error {
 		return nil
 	}
 	return log.current.Close()
+}
+
+// readRecords visits the records of a log file, and returns its length up to the first that is torn, and in all.
+func readRecords(path string, visit func(*logRecord)) (whole, size int64, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return 0, 0, err
+	}
+	if errors.Is(statefile.CheckStart(data, logVersion), statefile.ErrUnknownVersion) && statefile.CheckStart(data, 1) != nil {
+		return 0, 0, statefile.ErrUnknownVersion
+	}
+	rest := data[min(statefile.StartBytes, len(data)):]
+	for len(rest) > 0 {
+		var record logRecord
+		after, ok := record.decode(rest)
+		if !ok {
+			break
+		}
+		visit(&record)
+		rest = after
+	}
+	return int64(len(data) - len(rest)), int64(len(data)), nil
 }

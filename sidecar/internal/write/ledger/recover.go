@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"outrigger/sidecar/internal/write/statefile"
@@ -14,43 +13,70 @@ import (
 
 var errNeverSent = errors.New("the file was never finished")
 
-func (l *Ledger) readSpool() ([]*Batch, error) {
+// recover reads the directory, and returns the batches that still have to be sent. The spool comes
+// first, so that the logs' records of its keys are kept however old they are.
+func (l *Ledger) recover() (unfinished []*Batch, err error) {
+	batches, err := l.readSpool()
+	if err != nil {
+		return nil, err
+	}
+	l.recovering = map[Key]bool{}
+	for _, b := range batches {
+		for _, entry := range b.Manifest.Entries {
+			l.recovering[entry.Key] = true
+		}
+	}
+	if err := l.readLogs(); err != nil {
+		return nil, err
+	}
+	for _, b := range batches {
+		pending, err := b.resume()
+		if err != nil {
+			return nil, err
+		}
+		if pending {
+			unfinished = append(unfinished, b)
+		}
+	}
+	l.recovering = nil
+	return unfinished, nil
+}
+
+func (l *Ledger) readSpool() (batches []*Batch, err error) {
 	paths, err := l.list(spoolPrefix)
 	if err != nil {
 		return nil, err
 	}
-	var unfinished []*Batch
 	for _, path := range paths {
 		file, err := os.OpenFile(path, os.O_RDWR, 0)
 		if err != nil {
 			return nil, err
 		}
 		b := &Batch{ledger: l, recovered: true, path: path, file: file}
-		if pending, err := b.recover(); err != nil {
+		err = b.read()
+		switch {
+		case err == nil:
+			batches = append(batches, b)
+		case errors.Is(err, statefile.ErrUnknownVersion):
+			l.keepUnknown(path)
+			err = file.Close()
+		case errors.Is(err, statefile.ErrTorn):
+			l.options.Log.Error("deleted a damaged batch; no receipt was given for its rows", "file", path)
+			l.distrust()
+			err = b.remove()
+		case errors.Is(err, errNeverSent):
+			err = b.remove()
+		}
+		if err != nil {
 			return nil, err
-		} else if pending {
-			unfinished = append(unfinished, b)
 		}
 	}
-	return unfinished, nil
+	return batches, nil
 }
 
-// recover reads a spool file and reports whether it still has to be sent.
-func (b *Batch) recover() (bool, error) {
+// resume takes a batch that was read into use, and reports whether it still has to be sent.
+func (b *Batch) resume() (bool, error) {
 	l := b.ledger
-	switch err := b.read(); {
-	case errors.Is(err, statefile.ErrUnknownVersion):
-		l.keepUnknown(b.path)
-		return false, b.file.Close()
-	case errors.Is(err, statefile.ErrTorn):
-		l.options.Log.Error("deleted a damaged batch; no receipt was given for its rows", "file", b.path)
-		l.distrust()
-		return false, b.remove()
-	case errors.Is(err, errNeverSent):
-		return false, b.remove()
-	case err != nil:
-		return false, err
-	}
 	missing := b.adopt()
 	if !missing || strings.HasSuffix(b.path, landedSuffix) {
 		b.Land(b.Attempt.Doubt)
@@ -76,7 +102,7 @@ func (b *Batch) read() error {
 	if _, err := b.file.ReadAt(start, 0); err != nil {
 		return err
 	}
-	if err := statefile.CheckStart(start, formatVersion); errors.Is(err, statefile.ErrUnknownVersion) {
+	if err := statefile.CheckStart(start, spoolVersion); errors.Is(err, statefile.ErrUnknownVersion) {
 		return err
 	}
 	if info.Size() < bodyOffset || binary.LittleEndian.Uint64(start[statefile.StartBytes:]) == 0 {
@@ -111,7 +137,10 @@ func (b *Batch) read() error {
 // adopt makes the batch an owner of its keys, and reports whether the log lacks any of its rows.
 func (b *Batch) adopt() (missing bool) {
 	for _, entry := range b.Manifest.Entries {
-		m := b.ledger.memoFor(&state{Key: entry.Key, Digest: entry.Digest, SeenAt: entry.SeenAt, Total: entry.Total, Doubt: entry.Doubt})
+		m := b.ledger.memos[entry.Key]
+		if m == nil {
+			m = &memo{state: state{Key: entry.Key, Digest: entry.Digest, SeenAt: entry.SeenAt}}
+		}
 		// The log can have the key from before it was rebound, or its rows were counted.
 		if m.Digest != entry.Digest && m.Written == 0 {
 			m.Digest = entry.Digest
@@ -119,15 +148,9 @@ func (b *Batch) adopt() (missing bool) {
 		}
 		m.Total = max(m.Total, entry.Total)
 		m.Doubt = m.Doubt || entry.Doubt
-		m.owners++
+		b.ledger.hold(m)
 		b.memos = append(b.memos, m)
-
-		trial := m.state
-		trial.Tables = slices.Clone(trial.Tables)
-		for i := range trial.Tables {
-			trial.Tables[i].Rows = slices.Clone(trial.Tables[i].Rows)
-		}
-		missing = trial.add(b.Manifest.Frozen.Target.Table, entry.Rows) || missing
+		missing = m.clone().add(b.Manifest.Frozen.Target.Table, entry.Rows) || missing
 	}
 	return missing
 }

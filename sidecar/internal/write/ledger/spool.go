@@ -20,6 +20,7 @@ import (
 // A spool file is its start, the length of the body, the body, a Manifest and any number of
 // Attempts. The length is written last, so a file that lacks it was never sent.
 const (
+	spoolVersion = 1
 	spoolPrefix  = "batch-"
 	landedSuffix = ".landed"
 	bodyOffset   = int64(statefile.StartBytes + 8)
@@ -95,10 +96,19 @@ type Share struct {
 var spoolWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
 
 // Freeze writes a batch to the spool, with the body that write makes. The manifest's body, entries
-// and checksum are filled in, and its token if it has none.
+// and checksum are filled in, and its token if it has none. On a full disk, write may be called again.
 func (l *Ledger) Freeze(manifest Manifest, shares []Share, write func(*rows.Writer) error) (*Batch, error) {
+	var b *Batch
+	err := l.withRoom(func() (err error) {
+		b, err = l.freeze(manifest, shares, write)
+		return err
+	})
+	return b, diskFault(err)
+}
+
+func (l *Ledger) freeze(manifest Manifest, shares []Share, write func(*rows.Writer) error) (*Batch, error) {
 	if err := l.catchUp(); err != nil {
-		return nil, diskFault(err)
+		return nil, err
 	}
 	name := rand.Text()
 	manifest.CallersToken = manifest.Frozen.Token != ""
@@ -111,11 +121,11 @@ func (l *Ledger) Freeze(manifest Manifest, shares []Share, write func(*rows.Writ
 
 	file, err := os.OpenFile(b.path, os.O_CREATE|os.O_EXCL|os.O_RDWR, 0o600)
 	if err != nil {
-		return nil, diskFault(err)
+		return nil, err
 	}
 	b.file = file
 	if err := b.write(write); err != nil {
-		return nil, diskFault(errors.Join(err, b.remove()))
+		return nil, errors.Join(err, b.remove())
 	}
 	return b, nil
 }
@@ -159,7 +169,7 @@ func (b *Batch) write(write func(*rows.Writer) error) error {
 	out := spoolWriters.Get().(*bufio.Writer)
 	defer spoolWriters.Put(out)
 	out.Reset(tail{b})
-	if _, err := out.Write(binary.LittleEndian.AppendUint64(statefile.Start(formatVersion), 0)); err != nil {
+	if _, err := out.Write(binary.LittleEndian.AppendUint64(statefile.Start(spoolVersion), 0)); err != nil {
 		return err
 	}
 	checksum := crc32.New(statefile.Castagnoli)
@@ -216,7 +226,7 @@ func (b *Batch) Note(attempt Attempt) error {
 	}
 	record, err := statefile.AppendRecord(nil, &attempt)
 	if err == nil {
-		err = b.append(record)
+		err = b.ledger.withRoom(func() error { return b.append(record) })
 	}
 	if err != nil {
 		return diskFault(err)

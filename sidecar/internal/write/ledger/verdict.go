@@ -2,9 +2,9 @@ package ledger
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -40,25 +40,27 @@ func (b *Batch) Leave() error { return b.file.Close() }
 
 func (b *Batch) record(landed, doubt bool) error {
 	l := b.ledger
-	l.logMu.Lock()
-	defer l.logMu.Unlock()
-	b.updateKeys(landed, doubt)
-	return l.appendLog(b.memos)
+	update := sync.OnceFunc(func() { b.updateKeys(landed, doubt) })
+	return l.withRoom(func() error {
+		l.logMu.Lock()
+		defer l.logMu.Unlock()
+		update()
+		return l.appendLog(b.memos)
+	})
 }
 
 func (b *Batch) updateKeys(landed, doubt bool) {
 	l := b.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := time.Now().UnixMilli()
 	for i, m := range b.memos {
 		if landed {
 			m.add(b.Manifest.Frozen.Target.Table, b.Manifest.Entries[i].Rows)
 		}
 		m.Doubt = m.Doubt || doubt
-		l.remember(m, now)
+		m.remembered = true
+		m.summarizedIn = nil
 	}
-	l.forget()
 }
 
 // standIn keeps a landed batch's file in place of the log. Renaming works on a full disk.
@@ -88,13 +90,16 @@ func (l *Ledger) catchUp() error {
 		if err := l.appendLog(b.memos); err != nil {
 			return err
 		}
-		if err := os.Remove(b.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := ignoreMissing(os.Remove(b.path)); err != nil {
 			return err
 		}
 		l.spoolBytes.Add(-b.bytes)
 		l.unlogged = l.unlogged[1:]
 	}
-	return l.rotateLog(time.Now().UnixMilli())
+	err := l.callers.log.rotate(time.Now().UnixMilli())
+	l.logStale()
+	l.pruneLogs()
+	return err
 }
 
 // release gives up the keys of a recovered batch. Those of any other belong to their calls.
