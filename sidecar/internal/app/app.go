@@ -19,8 +19,6 @@ import (
 	"outrigger/sidecar/internal/server"
 	"outrigger/sidecar/internal/server/call"
 	"outrigger/sidecar/internal/write"
-	"outrigger/sidecar/internal/write/ledger"
-	"outrigger/sidecar/internal/write/statefile"
 )
 
 // hurriedFlush bounds the last flush after a second signal.
@@ -55,24 +53,20 @@ func Serve(ctx context.Context, options Options) (err error) {
 			return fmt.Errorf("--metrics: %w", err)
 		}
 	}
-	lock, err := statefile.Lock(settings.StateDir)
+	state, err := openState(settings, sizing.MemoryBytes, log)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
-	state, unfinished, err := ledger.Open(ledger.Options{
-		Dir: settings.StateDir, KeyWindow: settings.KeyWindow, MaxKeys: settings.MaxKeys, MaxSpoolBytes: settings.MaxSpoolBytes, Log: log,
-	})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, state.Close()) }()
+	defer func() { err = errors.Join(err, state.close(settings.StateDir, log)) }()
 
 	// The recorder and the dispatcher need each other, and the first connection can come at once.
 	var running atomic.Pointer[server.Server]
 	var dispatcher *call.Dispatcher
 	recorder := metrics.New(func() metrics.Gauges {
-		gauges := metrics.Gauges{MemoryBudgetBytes: sizing.MemoryBytes, SpoolBytes: int(state.SpoolBytes()), Threads: sizing.Threads}
+		gauges := metrics.Gauges{
+			MemoryBudgetBytes: sizing.MemoryBytes, SpoolBytes: int(state.ledger.SpoolBytes()), Threads: sizing.Threads,
+			Queue: state.queue.Stats(), KeyWindow: state.ledger.KeyWindow(), WantedKeyWindow: settings.KeyWindow,
+		}
 		if socket := running.Load(); socket != nil {
 			gauges.MemoryBytes = dispatcher.MemoryBytes()
 			gauges.Connections = socket.Connections()
@@ -84,11 +78,12 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer pool.Close()
 	writer := write.New(write.Options{
 		Connect:  func(login clickhouse.Options) (write.Server, error) { return write.Connect(login, pool) },
-		RetryFor: settings.RetryFor, Ledger: state, Metrics: recorder, Log: log,
+		RetryFor: settings.RetryFor, Ledger: state.ledger, Metrics: recorder, Log: log,
 	})
 	dispatcher = call.NewDispatcher(call.Options{
-		Config: settings, Sizing: sizing, Release: options.Release, Writer: writer, Ledger: state, Metrics: recorder, Log: log,
-	}, unfinished)
+		Config: settings, Sizing: sizing, Release: options.Release, Writer: writer, Ledger: state.ledger, Queue: state.queue,
+		Metrics: recorder, Log: log,
+	}, state.recovered)
 	socket := server.Start(listener, server.Options{
 		Dispatcher: dispatcher, MaxConnections: settings.MaxConnections, Metrics: recorder, Log: log,
 		Hello: protocol.Hello{
@@ -103,7 +98,8 @@ func Serve(ctx context.Context, options Options) (err error) {
 		log.Info("serving metrics", "address", metricsListener.Addr().String())
 	}
 	log.Info("serving", "socket", settings.Socket, "release", options.Release, "threads", sizing.Threads,
-		"memoryBytes", sizing.MemoryBytes, "why", sizing.Reason, "recoveredBatches", len(unfinished))
+		"memoryBytes", sizing.MemoryBytes, "why", sizing.Reason, "recoveredBatches", len(state.recovered),
+		"queuedCalls", state.queue.Stats().Calls)
 
 	watchConfig(ctx, options, dispatcher)
 	return shutDown(context.WithoutCancel(ctx), options, socket, dispatcher)

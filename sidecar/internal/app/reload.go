@@ -44,7 +44,7 @@ func watchConfig(ctx context.Context, options Options, dispatcher *call.Dispatch
 		}
 		if !reflect.DeepEqual(next.Tenants, current.Tenants) {
 			current.Tenants = next.Tenants
-			dispatcher.Reconfigure(next.Tenants)
+			dispatcher.Reconfigure(next.Tenants, next.Fault)
 			options.Log.Info("reloaded the tenants", "file", current.File, "tenants", len(next.Tenants)-1)
 		}
 		// Reload itself has applied the log level.

@@ -46,6 +46,9 @@ type Config struct {
 	// Tenants has the default destination under the empty name. A named tenant inherits the
 	// default's settings, but never its address or credentials.
 	Tenants map[string]Tenant
+	// Fault is what is wrong with the file or a URL, or nil. With a fault, Tenants has the last good
+	// settings, and lacks each tenant that has none, which may be the default one. It holds no password.
+	Fault error
 }
 
 // MaxTreeBytes bounds the tape of a decoded tree.

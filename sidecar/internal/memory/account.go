@@ -19,6 +19,7 @@ type Account struct {
 
 	mu       sync.Mutex
 	buffers  [][]byte
+	kept     *byte
 	used     int
 	reserved int // taken from the budget; at least used
 	wanted   int // the most that it used or asked for
@@ -71,6 +72,9 @@ func (a *Account) GrowWithin(buffer []byte, more, limit int) ([]byte, error) {
 func (a *Account) Free(buffer []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if unsafe.SliceData(buffer) == a.kept {
+		return
+	}
 	for i, held := range slices.Backward(a.buffers) {
 		if unsafe.SliceData(held) == unsafe.SliceData(buffer) {
 			last := len(a.buffers) - 1
@@ -82,6 +86,13 @@ func (a *Account) Free(buffer []byte) {
 			return
 		}
 	}
+}
+
+// Keep has Free ignore a buffer, which then outlives the stages that read it. With nil, it keeps none.
+func (a *Account) Keep(buffer []byte) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.kept = unsafe.SliceData(buffer)
 }
 
 // Charge accounts for n bytes that the caller allocates by itself. A negative n is a refund.

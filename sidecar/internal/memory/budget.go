@@ -5,12 +5,17 @@
 // payloads can deadlock.
 package memory
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // A Budget is a number of bytes that accounts share. Nobody waits here: admission decides whose turn it is.
 type Budget struct {
 	capacity int
-	pool     *pool
+	// aside is the part of capacity that something else has taken for now.
+	aside atomic.Int64
+	pool  *pool
 	// prompt means that its accounts never pause for a collection.
 	prompt bool
 
@@ -31,7 +36,10 @@ func (b *Budget) Split(n int) *Budget {
 }
 
 // Capacity is the size of the budget.
-func (b *Budget) Capacity() int { return b.capacity }
+func (b *Budget) Capacity() int { return b.capacity - int(b.aside.Load()) }
+
+// SetAside takes n bytes out of the budget, in place of those that it took before. Accounts keep what they hold.
+func (b *Budget) SetAside(n int) { b.pool.adopt(n - int(b.aside.Swap(int64(n)))) }
 
 // Used is the part of the budget that accounts hold.
 func (b *Budget) Used() int {
@@ -57,7 +65,7 @@ func (b *Budget) Shrink() { b.pool.shrink() }
 func (b *Budget) take(n int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used+n > b.capacity {
+	if b.used+n > b.Capacity() {
 		return false
 	}
 	b.used += n

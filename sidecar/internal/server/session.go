@@ -10,7 +10,8 @@ import (
 // features are the calls and optional keys that this sidecar knows.
 var features = []string{
 	string(protocol.TypeDecode), string(protocol.TypeRows), string(protocol.TypeInsert), string(protocol.TypeInsertRows),
-	string(protocol.TypeFlush), string(protocol.TypeStats), string(protocol.TypePing), protocol.FeatureLast,
+	string(protocol.TypeFlush), string(protocol.TypeStats), string(protocol.TypePing), string(protocol.TypeRefused),
+	protocol.FeatureLast, protocol.FeatureMadeUpKey, protocol.FeatureAck,
 }
 
 // A session is the frames of one connection. It answers what needs no lock, and passes calls on.
@@ -50,6 +51,8 @@ func (s *session) handle(frame *protocol.Frame, readBody func([]byte) error) err
 		s.out.Send(&protocol.Header{Type: protocol.TypeResult, ID: frame.ID, Stats: s.options.Metrics.Stats()})
 	case frame.Type == protocol.TypeFlush && known:
 		s.calls.Flush(frame.ID)
+	case frame.Type == protocol.TypeRefused && known:
+		s.calls.Refused(frame.ID, frame.Action, frame.IDs)
 	default:
 		return s.calls.Begin(frame, readBody)
 	}

@@ -17,11 +17,13 @@ import (
 func (w *Writer) Recover(frozen *ledger.Batch, tenants map[string]config.Tenant, done func()) {
 	w.spawn(func(ctx context.Context) {
 		to := frozen.Manifest.Destination
-		destination, err := w.Open(to.Tenant, settingsFor(to, tenants))
+		settings, current := settingsFor(to, tenants)
+		destination, err := w.Open(to.Tenant, settings)
 		if err != nil {
 			w.options.Log.Error("cannot finish a batch from before the restart; a resend of its rows will be maybeDuplicated",
 				"destination", to.URL, "error", errors.Join(err, frozen.Drop(true)))
 		} else {
+			destination.retired.Store(!current)
 			destination.sender.Finish(ctx, frozen)
 			destination.Close()
 		}
@@ -32,14 +34,14 @@ func (w *Writer) Recover(frozen *ledger.Batch, tenants map[string]config.Tenant,
 }
 
 // settingsFor finds the login for a frozen batch, whose file holds none. A password goes only to an
-// address that it was set for.
-func settingsFor(to ledger.Destination, tenants map[string]config.Tenant) config.Tenant {
+// address that it was set for. current means that some tenant still has that address.
+func settingsFor(to ledger.Destination, tenants map[string]config.Tenant) (settings config.Tenant, current bool) {
 	// The batch's own tenant comes first, and any other serves if it has the same user on that server.
 	for _, name := range append([]string{to.Tenant}, slices.Sorted(maps.Keys(tenants))...) {
 		tenant := tenants[name]
 		if login, reaches := tenant.ClickHouse.Reaching(to.URL); reaches {
 			tenant.ClickHouse = login
-			return tenant
+			return tenant, true
 		}
 	}
 
@@ -57,7 +59,7 @@ func settingsFor(to ledger.Destination, tenants map[string]config.Tenant) config
 			tenant.ClickHouse.PasswordFile = ""
 		}
 	}
-	return tenant
+	return tenant, false
 }
 
 func sameFile(a, b string) bool {

@@ -29,7 +29,8 @@ func TestAFrozenBatchGetsOnlyAPasswordOfItsOwnServer(t *testing.T) {
 			for name, options := range c.now {
 				tenants[name] = config.Tenant{ClickHouse: options}
 			}
-			got := settingsFor(ledger.Destination{URL: old, PasswordFile: c.frozenFile}, tenants).ClickHouse
+			settings, _ := settingsFor(ledger.Destination{URL: old, PasswordFile: c.frozenFile}, tenants)
+			got := settings.ClickHouse
 			if got.URL != c.want.URL || got.PasswordFile != c.want.PasswordFile {
 				t.Errorf("got %+v, want %+v", got, c.want)
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/rows/mapping"
 	"outrigger/sidecar/internal/write/batch"
 	"outrigger/sidecar/internal/write/partsize"
@@ -40,6 +41,7 @@ type Target struct {
 	destination *Destination
 	options     TargetOptions
 	layouts     layouts
+	assumed     func() (*Assumed, error)
 
 	mu      sync.Mutex
 	tables  *Tables
@@ -62,6 +64,7 @@ type Tables struct {
 // Target returns a new target, which reads its schemas when it is first asked for them.
 func (d *Destination) Target(options TargetOptions) *Target {
 	t := &Target{destination: d, options: options}
+	t.assumed = sync.OnceValues(t.assume)
 	if !options.ReadOnly {
 		t.Batcher = batch.New(t.send)
 	}
@@ -94,6 +97,23 @@ func (t *Target) Tables() *Tables {
 		return nil
 	}
 	return t.tables
+}
+
+// LastTables returns the tables as they were last read, however doubtful, or nil.
+func (t *Target) LastTables() *Tables {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.tables
+}
+
+// MaxWait is the longest that a call's rows wait in an open batch.
+func (t *Target) MaxWait() time.Duration { return t.batching(t.options.Table).MaxWait }
+
+func (t *Target) batching(table string) config.Batching {
+	if batching, overridden := t.destination.tenant.Tables[table]; overridden {
+		return batching
+	}
+	return t.destination.tenant.Batching
 }
 
 // Outage says why Tables is still nil, if ClickHouse has failed to answer.
@@ -212,11 +232,7 @@ func (t *Target) describe(ctx context.Context) ([]mapping.Table, error) {
 }
 
 func (t *Target) newTable(live mapping.Table) *batch.Table {
-	tenant := t.destination.tenant
-	batching, overridden := tenant.Tables[live.Schema.Name]
-	if !overridden {
-		batching = tenant.Batching
-	}
+	batching := t.batching(live.Schema.Name)
 	maxBytes := t.options.MaxBatchBytes
 	if batching.TargetBytes > 0 {
 		maxBytes = min(maxBytes, batching.TargetBytes)

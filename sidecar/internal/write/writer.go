@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"outrigger/sidecar/internal/clickhouse"
@@ -67,8 +68,9 @@ type Destination struct {
 	name   string
 	tenant config.Tenant
 	// server and sender are nil for a tenant without a ClickHouse.
-	server Server
-	sender *send.Sender
+	server  Server
+	sender  *send.Sender
+	retired atomic.Bool
 }
 
 // Open returns a tenant's destination. It does no I/O.
@@ -85,7 +87,8 @@ func (w *Writer) Open(name string, tenant config.Tenant) (*Destination, error) {
 	d.server = server
 	d.sender = send.New(send.Options{
 		Server: server, Slots: &w.slots, MaxInserts: tenant.MaxInserts, RetryFor: w.options.RetryFor,
-		Ledger: w.options.Ledger, Metrics: w.options.Metrics, Log: w.options.Log,
+		Current: func() bool { return !d.retired.Load() },
+		Ledger:  w.options.Ledger, Metrics: w.options.Metrics, Log: w.options.Log,
 		Destination: ledger.Destination{
 			Tenant: name, URL: server.Destination(),
 			PasswordFile: login.PasswordFile, CAFile: login.CAFile, CertFile: login.CertFile, KeyFile: login.KeyFile,
@@ -93,6 +96,9 @@ func (w *Writer) Open(name string, tenant config.Tenant) (*Destination, error) {
 	})
 	return d, nil
 }
+
+// Retire says that the tenant's settings have changed, so that no batch waits for this destination for ever.
+func (d *Destination) Retire() { d.retired.Store(true) }
 
 // TakesInserts reports whether the tenant has a ClickHouse.
 func (d *Destination) TakesInserts() bool { return d.server != nil }

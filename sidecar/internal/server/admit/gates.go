@@ -31,6 +31,8 @@ func (q *Queue) check() (*Ticket, Reason) {
 	reason := None
 	for place := q.tickets.Front(); place != nil; place = place.Next() {
 		ticket := place.Value.(*Ticket)
+		// The budget can shrink while a call waits.
+		ticket.Need = min(ticket.Need, q.controller.limits.Budget.Capacity())
 		reason = ticket.Call.Obstacle()
 		if reason == None {
 			return ticket, q.firstClosedGate(ticket)

@@ -77,6 +77,13 @@ func (t *Ticket) Move(next Phase) {
 	q.Wake()
 }
 
+// Transfer puts a ticket that is queued at the back of another queue.
+func (t *Ticket) Transfer(to *Queue) {
+	t.Move(Out)
+	t.Queue = to
+	t.Move(Queued)
+}
+
 // count adds the ticket to the sums of its phase or, with a sign of -1, takes it out.
 func (t *Ticket) count(sign int) {
 	q, bytes := t.Queue, sign*t.counted

@@ -53,7 +53,13 @@ func (c *call) hasWholeBody() bool { return len(c.body.bytes) == c.request.heade
 
 // makeBuffer serves the state filling, without the lock.
 func (c *call) makeBuffer() {
-	buffer, err := c.body.account.Alloc(c.request.header.Size)
+	var buffer []byte
+	var err error
+	if c.insert.entry != nil {
+		buffer, err = c.readQueuedBody()
+	} else {
+		buffer, err = c.body.account.Alloc(c.request.header.Size)
+	}
 	c.session.dispatcher.lock()
 	defer c.session.dispatcher.unlock()
 	c.body.bytes = buffer

@@ -31,10 +31,19 @@ func (c *call) wait() {
 		return
 	}
 	c.enter(waiting)
+	c.awaitAdmission()
+}
+
+func (c *call) awaitAdmission() {
 	// Most calls are admitted at once, and need no timer.
 	c.session.dispatcher.admit()
-	if c.state == waiting {
-		c.after(time.Until(c.request.lastMoment), c.onWaitedTooLong)
+	left := time.Until(c.request.lastMoment)
+	switch {
+	case c.state != waiting:
+	case c.isIntake() && !c.spilled():
+		c.after(min(spillAfter, left/2), c.onTableTooSlow)
+	default:
+		c.after(left, c.onWaitedTooLong)
 	}
 }
 
@@ -50,13 +59,18 @@ func (c *call) Obstacle() admit.Reason {
 }
 
 func (c *call) onWaitedTooLong() {
-	c.fail(c.queue.refusal(cmp.Or(c.Obstacle(), c.queue.admission.Reason())))
+	c.fail(c.queue.refusal(cmp.Or(c.Obstacle(), c.ticket.Queue.Reason())))
 }
 
 func (c *call) onAdmitted(account *memory.Account) {
-	c.session.dispatcher.options.Metrics.QueueWait(time.Since(c.request.arrived))
+	if c.insert.line == nil {
+		c.session.dispatcher.options.Metrics.QueueWait(time.Since(c.request.arrived))
+	}
 	c.body.account = account
 	c.tables = c.queue.tables
+	if c.spilled() {
+		c.tables = c.queue.target.LastTables()
+	}
 	if c.hasWholeBody() {
 		c.startWork()
 		return
@@ -68,10 +82,10 @@ func (c *call) onAdmitted(account *memory.Account) {
 
 func (c *call) onBufferMade(err error) {
 	if err != nil {
-		c.onOutOfMemory()
+		c.onWorkFailed(err)
 		return
 	}
-	if c.interruption == nil {
+	if c.interruption == nil && !c.hasWholeBody() {
 		c.session.out.Send(&protocol.Header{Type: protocol.TypeReady, ID: c.request.header.ID})
 	}
 	c.onChunkRead()
@@ -119,7 +133,7 @@ func (c *call) onWorkFailed(err error) {
 func (c *call) onOutOfMemory() {
 	d := c.session.dispatcher
 	capacity, wanted := d.budget.Capacity(), c.body.account.Wanted()
-	if c.ticket.Need == capacity || wanted > capacity {
+	if c.ticket.Need >= capacity || wanted > capacity {
 		// The payload is within its limits, so the fault is ours, and its sender should keep it.
 		c.fail(protocol.Errorf(protocol.Unavailable,
 			"the payload needs more memory than the sidecar's budget of %d bytes has; raise --memory", d.options.Sizing.MemoryBytes))
@@ -149,7 +163,7 @@ func (c *call) onDigested() (proceed bool) {
 		c.fail(failure)
 		return false
 	}
-	complete, err := c.claimKey()
+	complete, err := c.takeKey()
 	switch {
 	case errors.Is(err, ledger.ErrPending):
 		c.enter(parked)
@@ -159,7 +173,7 @@ func (c *call) onDigested() (proceed bool) {
 	case complete:
 		c.succeed()
 	}
-	return c.state == working
+	return err == nil && !complete
 }
 
 func (c *call) onKeyFreed() {
@@ -185,6 +199,9 @@ func (c *call) onRowsMade(missing batch.Ranges) {
 		c.fail(failure)
 	case len(missing) == 0:
 		c.succeed()
+	case c.insert.line != nil:
+		c.enter(batched)
+		c.insert.line.onBatched(c)
 	default:
 		c.session.out.Send(&protocol.Header{Type: protocol.TypeAccepted, ID: c.request.header.ID})
 		c.enter(batched)
@@ -208,6 +225,7 @@ func (c *call) onSettled(outcome batch.Outcome) {
 // onOverdue answers a call whose rows stay with their sender, because they may be written.
 func (c *call) onOverdue(cause *protocol.Error) {
 	if c.session.awaits(c) {
+		c.insert.rows.Claim.Keep()
 		c.session.answer(c, c.errorHeader(cause))
 	}
 }
@@ -226,6 +244,10 @@ func (c *call) succeed() {
 	}
 	receipt := c.receiptHeader()
 	c.enter(ended)
+	if c.insert.line != nil {
+		c.insert.line.onStored(c, receipt.Receipt)
+		return
+	}
 	c.session.answer(c, receipt)
 }
 
@@ -250,5 +272,9 @@ func (c *call) fail(err *protocol.Error) {
 // endWith words the error once the key is given up, so that it can say that nothing is written.
 func (c *call) endWith(err *protocol.Error) {
 	c.enter(ended)
+	if c.insert.line != nil {
+		c.insert.line.onFailed(c, err)
+		return
+	}
 	c.session.answer(c, c.errorHeader(err))
 }

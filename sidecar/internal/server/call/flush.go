@@ -13,7 +13,8 @@ type flush struct {
 	remaining int
 }
 
-// Flush sends the batches that hold the session's inserts, and answers when those calls have ended.
+// Flush sends the batches that hold the session's stored inserts, and answers when all its inserts
+// have their answers. It does not wait for the queue to drain.
 func (s *Session) Flush(id uint32) {
 	s.dispatcher.lock()
 	defer s.dispatcher.unlock()
@@ -22,25 +23,25 @@ func (s *Session) Flush(id uint32) {
 		return
 	}
 	s.flushQueues()
-	f := &flush{id: id, through: s.inserts}
-	for _, count := range s.unanswered {
-		f.remaining += count
-	}
-	s.flushes = append(s.flushes, f)
+	s.flushes = append(s.flushes, &flush{id: id, through: s.inserts, remaining: s.unansweredInserts})
 	s.answerFlushes()
 }
 
 func (s *Session) flushQueues() {
 	s.flushedInserts = s.inserts
-	for q := range s.unanswered {
+	for q := range s.awaited {
 		q.flush()
 	}
 }
 
 func (s *Session) countAnsweredInsert(c *call) {
-	s.unanswered[c.queue]--
-	if s.unanswered[c.queue] == 0 {
-		delete(s.unanswered, c.queue)
+	s.unansweredInserts--
+	if !c.isIntake() {
+		s.awaited[c.queue]--
+		if s.awaited[c.queue] == 0 {
+			delete(s.awaited, c.queue)
+		}
+		c.watch((*watcher).onAnswered)
 	}
 	for _, f := range s.flushes {
 		if c.insert.number <= f.through {

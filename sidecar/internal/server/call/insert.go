@@ -2,6 +2,7 @@ package call
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -9,6 +10,7 @@ import (
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/write/batch"
 	"outrigger/sidecar/internal/write/ledger"
+	diskqueue "outrigger/sidecar/internal/write/queue"
 )
 
 // An insertion is what the two calls that write have beyond the others.
@@ -23,14 +25,36 @@ type insertion struct {
 	// writtenBefore counts the rows that the key had when the call took it.
 	writtenBefore int
 	remapped      bool
+	mapped        mapped
+	// uncheckedItems counts the items that made no row only because their tables are not known.
+	uncheckedItems int
+	// watchers are set while a host waits for its rows to be stored.
+	watchers [2]*watcher
+
+	// intake is set for a host's queued call. line and entry are set once the call is a line's.
+	intake *intake
+	line   *line
+	entry  *diskqueue.Entry
 }
 
-func (i *insertion) releaseKey() {
-	if i.rows != nil {
-		i.rows.Claim.Release()
-		i.rows = nil
-	}
+// mapped is what the mapping of a payload has to tell its receipt.
+type mapped struct {
+	Rejected               []protocol.Rejection
+	RejectedItems, Expired int
 }
+
+// urgentItems is the size of an SDK's full batch. An exporter that sends those has more waiting.
+const urgentItems = 512
+
+func (c *call) releaseKey() {
+	c.endIntake()
+	if c.insert.holdsClaim() {
+		c.insert.rows.Claim.Release()
+	}
+	c.insert.rows = nil
+}
+
+func (i *insertion) holdsClaim() bool { return i.rows != nil && i.rows.Claim != (ledger.Claim{}) }
 
 // digestOf stands for all that makes two calls under one key the same. The state directory has it.
 func digestOf(header *protocol.Header, body []byte) uint64 {
@@ -47,45 +71,93 @@ func digestOf(header *protocol.Header, body []byte) uint64 {
 // mustNotWrite returns why the call's rows must stay unwritten, if they must. A withdrawn call's resend
 // may already have been told that nothing is written.
 func (c *call) mustNotWrite() *protocol.Error {
-	if c.interruption == nil && c.insert.pieces != nil {
+	r := &c.request
+	switch {
+	case c.interruption != nil:
+		return c.interruption
+	case c.insert.pieces != nil:
 		return c.insert.pieces.failureBefore(c)
+	case c.insert.line != nil && r.header.Piece > 0 && c.session.dispatcher.options.Queue.IsRefused(r.keyOf(r.header.Piece-1)):
+		return errAfterRefusal
 	}
-	return c.interruption
+	return nil
 }
 
-// claimKey takes the call's key, and reports whether all of its rows are written already.
+// takeKey makes the call the one that acts on its key, and reports whether all of its rows are written already.
+func (c *call) takeKey() (complete bool, err error) {
+	if c.insert.line != nil {
+		return c.claimKey()
+	}
+	if err := c.lookInQueue(); err != nil {
+		return false, err
+	}
+	if c.isIntake() {
+		return c.beginIntake()
+	}
+	return c.claimKey()
+}
+
 func (c *call) claimKey() (complete bool, err error) {
-	d, r := c.session.dispatcher, &c.request
-	keys := d.options.Ledger
+	r := &c.request
+	keys := c.session.dispatcher.options.Ledger
 	claim, err := keys.Claim(r.key, c.insert.digest, r.firstSent, c.keyFreed)
-	// A first piece that failed is tied to its bytes only for the sake of the pieces after it.
-	if errors.Is(err, ledger.ErrKeyReused) && r.header.Piece == 0 && !keys.Status(r.keyOf(1), time.Time{}).Known {
-		keys.Rebind(r.key, c.insert.digest)
+	if errors.Is(err, ledger.ErrKeyReused) {
+		c.rebindKey()
 		claim, err = keys.Claim(r.key, c.insert.digest, r.firstSent, c.keyFreed)
 	}
 	if err != nil {
 		return false, err
 	}
-	c.insert.rows = &batch.Call{
-		Caller: c, Claim: claim, Deadline: r.lastMoment, Piece: r.header.Piece,
-		DedupToken: r.header.DedupToken, SkipBadRows: r.header.SkipBadRows,
+	if r.header.MadeUpKey {
+		claim.MadeUp()
 	}
+	c.insert.rows = c.newRows(claim)
 	status := claim.Status()
 	c.insert.writtenBefore = status.Written
 	return status.Complete, nil
 }
 
+// rebindKey frees a first piece that failed. It is tied to its bytes only for the sake of the pieces after it.
+func (c *call) rebindKey() {
+	r := &c.request
+	keys := c.session.dispatcher.options.Ledger
+	if r.header.Piece == 0 && !keys.Status(r.keyOf(1), time.Time{}).Known {
+		keys.Rebind(r.key, c.insert.digest)
+	}
+}
+
+func (c *call) newRows(claim ledger.Claim) *batch.Call {
+	r := &c.request
+	return &batch.Call{
+		Caller: c, Claim: claim, Deadline: r.lastMoment, Piece: r.header.Piece,
+		DedupToken: r.header.DedupToken, SkipBadRows: r.header.SkipBadRows,
+	}
+}
+
 // mustBindKey reports whether a failure has to be remembered under the key. Other bytes in the place
 // of a failed piece could overlap with pieces that have landed.
-func (c *call) mustBindKey() bool { return c.insert.rows != nil && c.insert.pieces != nil }
+func (c *call) mustBindKey() bool { return c.insert.holdsClaim() && c.insert.pieces != nil }
 
+// keyStatus is the ledger's, and counts a key that is in the queue, or on its way there, as taken.
 func (c *call) keyStatus() ledger.Status {
-	return c.session.dispatcher.options.Ledger.Status(c.request.key, c.request.firstSent)
+	d, key := c.session.dispatcher, c.request.key
+	status := d.options.Ledger.Status(key, c.request.firstSent)
+	if !status.Taken {
+		_, _, waiting := d.options.Queue.Waiting(key)
+		status.Taken = waiting || d.intakes[key]
+	}
+	return status
 }
 
 func (c *call) addToBatch(missing batch.Ranges) *protocol.Error {
+	if c.insert.line != nil {
+		return c.insert.line.add(c, missing)
+	}
+	rows, header := c.insert.rows, &c.request.header
+	rows.Host = c.session
+	rows.Urgent = header.Type == protocol.TypeInsert && header.MadeUpKey && missing.Count() >= urgentItems
 	if c.insert.pieces != nil {
-		c.insert.rows.Sequence = c.insert.pieces.sequenceFor(c)
+		rows.Sequence = c.insert.pieces.sequenceFor(c)
 	}
 	flush := c.insert.number <= c.session.flushedInserts || c.session.dispatcher.closing()
 	return c.queue.target.Batcher.Add(missing, c.tables.ByName, flush)
@@ -122,12 +194,25 @@ func (c *call) receiptHeader() *protocol.Header {
 		receipt.Duplicate = status.Earlier && status.Written == c.insert.writtenBefore
 		receipt.MaybeDuplicated = status.Doubt
 	}
-	if c.insert.rows != nil {
-		outcome := c.insert.rows.Outcome()
-		receipt.Rejected = outcome.Rejected
-		receipt.Duplicate = receipt.Duplicate || outcome.Duplicate
-	}
+	c.describeRows(receipt)
 	return &protocol.Header{Type: protocol.TypeResult, ID: c.request.header.ID, Receipt: receipt}
+}
+
+// describeRows adds what the stages and ClickHouse have said of single rows.
+func (c *call) describeRows(receipt *protocol.Receipt) {
+	if c.insert.rows == nil {
+		return
+	}
+	outcome, mapped := c.insert.rows.Outcome(), &c.insert.mapped
+	receipt.Duplicate = receipt.Duplicate || outcome.Duplicate
+	receipt.Expired = mapped.Expired
+	receipt.Rejected = outcome.Rejected
+	if mapped.RejectedItems > 0 {
+		// Together they must still fit a header.
+		listed := outcome.Rejected[:min(len(outcome.Rejected), len(mapped.Rejected))]
+		receipt.Rejected = slices.Concat(mapped.Rejected, listed)
+		receipt.Unlisted = mapped.RejectedItems + len(outcome.Rejected) - len(receipt.Rejected)
+	}
 }
 
 // errorHeader makes an error true to what the ledger knows of the call's key.

@@ -99,7 +99,7 @@ func (p *pieces) track(c *call, previous, next state) {
 	}
 	p.ahead = slices.DeleteFunc(p.ahead, func(other *call) bool { return other == c })
 	for _, other := range p.ahead {
-		other.queue.admission.Wake()
+		other.ticket.Queue.Wake()
 	}
 }
 
@@ -123,6 +123,18 @@ func (l *longRows) join(c *call) {
 	}
 	c.insert.pieces = l.byName[name]
 	c.insert.pieces.ahead = append(c.insert.pieces.ahead, c)
+}
+
+// leave takes out a piece that has been queued. From there on its line keeps it in order.
+func (l *longRows) leave(c *call) {
+	p := c.insert.pieces
+	if p == nil {
+		return
+	}
+	c.insert.pieces = nil
+	p.noteSuccess(c)
+	p.track(c, c.state, ended)
+	l.tidy(p)
 }
 
 // tidy forgets pieces of which none is left, and the oldest failure if there are too many.

@@ -86,7 +86,7 @@ func TestPiecesKeepTheirOrderOverAChangeOfSettings(t *testing.T) {
 		changed := tenants[""]
 		changed.Batching.MaxWait = time.Millisecond
 		tenants[""] = changed
-		r.Reconfigure(tenants)
+		r.Reconfigure(tenants, nil)
 		h.rows("k", numbers(5, 5), piece(1)).wantRows(5)
 		r.wantStored(numbers(0, 10))
 	})

@@ -20,7 +20,9 @@ const largestBatch = 256 << 20
 type queues struct {
 	dispatcher *Dispatcher
 	settings   map[string]config.Tenant
-	tenants    map[string]*tenant
+	// fault is why settings may lack a tenant.
+	fault   error
+	tenants map[string]*tenant
 	// retired are tenants whose settings have changed, and whose calls are still running.
 	retired []*tenant
 	count   int
@@ -44,6 +46,9 @@ type queueKey struct {
 // A queue joins the calls that wait for a target to that target.
 type queue struct {
 	admission *admit.Queue
+	// intake admits the calls that are only checked and written to the disk, whatever their table does.
+	intake   *admit.Queue
+	watchers map[*Session]*watcher
 	// tenant and target are nil for decode.
 	tenant *tenant
 	target *write.Target
@@ -78,6 +83,9 @@ func (qs *queues) tenant(name string) (*tenant, error) {
 		return t, nil
 	}
 	settings, known := qs.settings[name]
+	if !known && qs.fault != nil {
+		return nil, protocol.Errorf(protocol.Misconfigured, "the sidecar has no usable settings for this tenant: %v", qs.fault)
+	}
 	if !known {
 		return nil, protocol.Errorf(protocol.Misconfigured, "the config file has no tenant %q", name)
 	}
@@ -92,7 +100,8 @@ func (qs *queues) tenant(name string) (*tenant, error) {
 }
 
 func (qs *queues) open(t *tenant, key queueKey) *queue {
-	q := &queue{tenant: t, key: key}
+	q := &queue{tenant: t, key: key, watchers: map[*Session]*watcher{}}
+	q.intake = qs.dispatcher.admission.NewQueue(admit.QueueOptions{})
 	q.target = t.destination.Target(write.TargetOptions{
 		Signal: key.signal, Table: key.table, ReadOnly: key.session != nil,
 		MaxBatchBytes: min(t.memory.ShareBytes*3/4, largestBatch),
@@ -116,7 +125,7 @@ func (qs *queues) targetChanged(q *queue, fault *protocol.Error) {
 	if fault == nil {
 		return
 	}
-	q.failWaiting(fault)
+	failWaiting(q.admission, fault)
 	if q.calls == 0 {
 		qs.close(q)
 	}
@@ -133,14 +142,16 @@ func (qs *queues) all(yield func(*queue) bool) {
 	}
 }
 
-func (qs *queues) reconfigure(settings map[string]config.Tenant) {
+func (qs *queues) reconfigure(settings map[string]config.Tenant, fault error) {
 	qs.settings = settings
+	qs.fault = fault
 	for name, t := range qs.tenants {
 		if reflect.DeepEqual(t.settings, settings[name]) {
 			continue
 		}
 		delete(qs.tenants, name)
 		qs.retired = append(qs.retired, t)
+		t.destination.Retire()
 		for _, q := range t.queues {
 			q.flush()
 		}
@@ -200,8 +211,8 @@ func (q *queue) flush() {
 	}
 }
 
-func (q *queue) failWaiting(err *protocol.Error) {
-	for ticket := q.admission.Oldest(); ticket != nil; ticket = q.admission.Oldest() {
+func failWaiting(entrance *admit.Queue, err *protocol.Error) {
+	for ticket := entrance.Oldest(); ticket != nil; ticket = entrance.Oldest() {
 		ticket.Call.(*call).fail(err)
 	}
 }

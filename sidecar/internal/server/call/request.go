@@ -9,6 +9,7 @@ import (
 	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/otlp"
 	"outrigger/sidecar/internal/write/ledger"
+	diskqueue "outrigger/sidecar/internal/write/queue"
 )
 
 const (
@@ -18,7 +19,9 @@ const (
 	replyTime    = 250 * time.Millisecond
 	maxNameBytes = 1024
 	// callBytes is about what the sidecar keeps for a call beside its header and its body.
-	callBytes = 1100
+	callBytes = 1300
+	// queuedHeaderBytes stands for the header of a call that is read from the queue, and for its entry.
+	queuedHeaderBytes = 512
 )
 
 // A request is what a call asks for. It never changes.
@@ -54,6 +57,13 @@ func newRequest(frame *protocol.Frame, options *Options) (request, error) {
 	return r, err
 }
 
+// requestOf returns the request of a call that was checked when it was queued.
+func requestOf(queued *diskqueue.Call) request {
+	r := request{header: queued.Header, key: queued.Key, arrived: time.Unix(0, queued.ReceivedAt)}
+	r.labelledJSON, _ = otlp.IsJSON(r.header.ContentType)
+	return r
+}
+
 func (r *request) check(unknownKey error, options *Options) error {
 	h := &r.header
 	isRows := h.Type == protocol.TypeInsertRows
@@ -68,12 +78,16 @@ func (r *request) check(unknownKey error, options *Options) error {
 		return protocol.Errorf(protocol.TooLarge, "a key, table, tenant or dedupToken has at most %d bytes", maxNameBytes)
 	case r.inserts() && h.Key == "":
 		return protocol.Errorf(protocol.BadPayload, "an insert needs a key")
+	case h.Ack != "" && (!r.inserts() || (h.Ack != protocol.Stored && h.Ack != protocol.Queued)):
+		return protocol.Errorf(protocol.BadPayload, "the ack is %.40q; an insert takes stored or queued, and other calls none", h.Ack)
 	case isRows && (strings.TrimSpace(h.Table) == "" || h.Signal != "" || h.ContentEncoding != "" || h.Constants != nil):
 		return protocol.Errorf(protocol.BadPayload, "insertRows needs a table, and takes no signal, contentEncoding or constants")
 	case isRows:
 		return clickhouse.CheckSettings(h.Settings)
-	case h.Table != "" || h.Columns != nil || h.Settings != nil || h.DedupToken != "" || h.SkipBadRows:
-		return protocol.Errorf(protocol.BadPayload, "only insertRows takes a table, columns, settings, dedupToken or skipBadRows")
+	case h.Table != "" || h.Columns != nil || h.Settings != nil || h.DedupToken != "":
+		return protocol.Errorf(protocol.BadPayload, "only insertRows takes a table, columns, settings or dedupToken")
+	case h.SkipBadRows && !r.inserts():
+		return protocol.Errorf(protocol.BadPayload, "only insert and insertRows take skipBadRows")
 	case !slices.Contains(protocol.Signals, h.Signal):
 		return protocol.Errorf(protocol.BadPayload, "the signal is %.40q; it must be traces, logs, metrics or profiles", h.Signal)
 	}
@@ -82,6 +96,11 @@ func (r *request) check(unknownKey error, options *Options) error {
 
 func (r *request) inserts() bool {
 	return r.header.Type == protocol.TypeInsert || r.header.Type == protocol.TypeInsertRows
+}
+
+func (r *request) isCompressed() bool {
+	encoding := r.header.ContentEncoding
+	return encoding != "" && encoding != "none" && encoding != "identity"
 }
 
 // mayHaveOtherPieces reports whether the call can be one piece of long rows.
@@ -99,7 +118,7 @@ func (r *request) keyOf(piece int) ledger.Key {
 // the budget has room, so it need not be right.
 func (r *request) estimate(capacity int) int {
 	size, growth := r.header.Size, 3
-	if encoding := r.header.ContentEncoding; encoding != "" && encoding != "none" && encoding != "identity" {
+	if r.isCompressed() {
 		growth = 16
 	}
 	// The size of a buffer is rounded up, by a quarter at most.

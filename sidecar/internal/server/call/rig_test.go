@@ -3,6 +3,7 @@ package call
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -20,14 +21,17 @@ import (
 	"outrigger/sidecar/internal/testkit/fakeserver"
 	"outrigger/sidecar/internal/write"
 	"outrigger/sidecar/internal/write/ledger"
+	diskqueue "outrigger/sidecar/internal/write/queue"
 )
 
 // A rig is a dispatcher with all that is behind it, but for ClickHouse, on a virtual clock.
 type rig struct {
 	*Dispatcher
-	t      *testing.T
-	server *fakeserver.Server
-	log    *syncBuffer
+	t        *testing.T
+	settings config.Config
+	dir      string
+	server   *fakeserver.Server
+	log      *syncBuffer
 }
 
 type syncBuffer struct {
@@ -53,37 +57,58 @@ func withRig(t *testing.T, test func(*rig), changes ...func(*config.Config)) {
 	settings := config.Default()
 	settings.MemoryBytes = 64 << 20
 	tenant := settings.Tenants[""]
-	tenant.ClickHouse.URL = "clickhouse://fake"
+	tenant.ClickHouse.URL = "clickhouse://fake:9000"
 	settings.Tenants[""] = tenant
 	for _, change := range changes {
 		change(&settings)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, server: &fakeserver.Server{}, log: &syncBuffer{}}
-		log := slog.New(slog.NewTextHandler(r.log, nil))
-		state, _, err := ledger.Open(ledger.Options{Dir: t.TempDir(), KeyWindow: time.Hour, MaxKeys: settings.MaxKeys, MaxSpoolBytes: settings.MaxSpoolBytes, Log: log})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer state.Close()
-		recorder := metrics.New(func() metrics.Gauges { return metrics.Gauges{} }, "test")
-		writer := write.New(write.Options{
-			Connect:  func(clickhouse.Options) (write.Server, error) { return r.server, nil },
-			RetryFor: settings.RetryFor, Ledger: state, Metrics: recorder, Log: log,
-		})
-		r.Dispatcher = NewDispatcher(Options{
-			Config: settings, Sizing: limits.Sizing{Threads: 2, MemoryBytes: settings.MemoryBytes},
-			Writer: writer, Ledger: state, Metrics: recorder, Log: log,
-		}, nil)
+		r := &rig{t: t, settings: settings, dir: t.TempDir(), server: &fakeserver.Server{}, log: &syncBuffer{}}
+		r.start()
 		defer func() {
-			ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
-			defer cancel()
-			if left := r.Close(ctx); left != 0 || r.MemoryBytes() != 0 || state.SpoolBytes() != 0 {
-				t.Errorf("%d calls, %d bytes of memory and %d on disk are left", left, r.MemoryBytes(), state.SpoolBytes())
+			if left := r.stop(time.Hour); left != 0 || r.MemoryBytes() != 0 || r.options.Ledger.SpoolBytes() != 0 {
+				t.Errorf("%d calls, %d bytes of memory and %d on disk are left", left, r.MemoryBytes(), r.options.Ledger.SpoolBytes())
+			}
+			if leaked := len(r.lines) + len(r.intakes) + len(r.keyWaiters); leaked != 0 {
+				t.Errorf("%d lines and keys are left", leaked)
 			}
 		}()
 		test(r)
 	})
+}
+
+func (r *rig) start() {
+	settings, log := r.settings, slog.New(slog.NewTextHandler(r.log, nil))
+	keyBytes, queuedCalls := KeyLimits(settings.MemoryBytes)
+	queued, err := diskqueue.Open(diskqueue.Options{Dir: r.dir, MaxBytes: int64(settings.MaxSpoolBytes) / 4 * 3, MaxCalls: queuedCalls, Log: log})
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	state, recovered, err := ledger.Open(ledger.Options{
+		Dir: r.dir, KeyWindow: time.Hour, MaxKeys: settings.MaxKeys, MaxMemoryBytes: keyBytes, MaxSpoolBytes: settings.MaxSpoolBytes, Queue: queued, Log: log,
+	})
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	recorder := metrics.New(func() metrics.Gauges { return metrics.Gauges{} }, "test")
+	writer := write.New(write.Options{
+		Connect:  func(clickhouse.Options) (write.Server, error) { return r.server, nil },
+		RetryFor: settings.RetryFor, Ledger: state, Metrics: recorder, Log: log,
+	})
+	r.Dispatcher = NewDispatcher(Options{
+		Config: settings, Sizing: limits.Sizing{Threads: 2, MemoryBytes: settings.MemoryBytes},
+		Writer: writer, Ledger: state, Queue: queued, Metrics: recorder, Log: log,
+	}, recovered)
+}
+
+func (r *rig) stop(grace time.Duration) (left int) {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	left = r.Close(ctx)
+	if err := errors.Join(r.options.Queue.Close(), r.options.Ledger.Close()); err != nil {
+		r.t.Error(err)
+	}
+	return left
 }
 
 // A host is one connection. It answers each ready frame, as a client does.

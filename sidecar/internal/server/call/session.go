@@ -8,6 +8,7 @@ import (
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/server/admit"
 	"outrigger/sidecar/internal/write/ledger"
+	diskqueue "outrigger/sidecar/internal/write/queue"
 )
 
 // MaxPerSession bounds the calls in flight on a connection.
@@ -37,19 +38,39 @@ type Session struct {
 
 	// Inserts are numbered, so that a flush knows which came before it.
 	inserts, flushedInserts uint64
-	// unanswered counts the inserts by queue.
-	unanswered map[*queue]int
-	flushes    []*flush
+	unansweredInserts       int
+	// awaited counts, by queue, those of them that wait for their rows to be stored.
+	awaited map[*queue]int
+	watcher watcher
+	flushes []*flush
 }
 
 // Open starts the session of a new connection.
 func (d *Dispatcher) Open(out Outbox) *Session {
 	d.lock()
 	defer d.unlock()
-	return &Session{
+	s := &Session{
 		dispatcher: d, out: out, decodeQueue: &queue{admission: d.admission.NewQueue(admit.QueueOptions{})},
-		calls: map[uint32]*call{}, unanswered: map[*queue]int{}, longRows: longRows{byName: map[ledger.Key]*pieces{}},
+		calls: map[uint32]*call{}, awaited: map[*queue]int{}, longRows: longRows{byName: map[ledger.Key]*pieces{}},
 	}
+	s.watcher.session = s
+	return s
+}
+
+func (s *Session) newCall(r request, headerBytes int) *call {
+	c := &call{session: s, request: r}
+	capacity := s.dispatcher.budget.Capacity()
+	c.ticket = admit.Ticket{Call: c, Overhead: callBytes + 2*headerBytes}
+	c.ticket.Need = min(r.estimate(capacity)+c.ticket.Overhead, capacity)
+	return c
+}
+
+// join makes the call one of a queue's, to wait at one of its two entrances.
+func (c *call) join(q *queue, entrance *admit.Queue) {
+	c.queue = q
+	c.ticket.Queue = entrance
+	q.calls++
+	c.session.dispatcher.unfinished++
 }
 
 // Begin takes the first frame of a call, whose body it may read.
@@ -58,15 +79,16 @@ func (s *Session) Begin(frame *protocol.Frame, readBody func([]byte) error) erro
 		return fmt.Errorf("%w: a call of size %d with a body of %d bytes", protocol.ErrBadFrame, frame.Size, frame.BodyBytes)
 	}
 	d := s.dispatcher
-	c := &call{session: s}
-	var refusal, broken error
-	c.request, refusal = newRequest(frame, &d.options)
+	r, refusal := newRequest(frame, &d.options)
+	c := s.newCall(r, frame.HeaderBytes)
+	if c.isIntake() {
+		c.insert.intake = &intake{}
+	}
+	var broken error
 	wellFormed := refusal == nil
 	if wellFormed && frame.BodyBytes > 0 {
 		broken = c.body.readEarly(d.waitingRoom, frame.Size, readBody)
 	}
-	c.ticket = admit.Ticket{Call: c, Overhead: callBytes + 2*frame.HeaderBytes}
-	c.ticket.Need = min(c.request.estimate(d.budget.Capacity())+c.ticket.Overhead, d.budget.Capacity())
 
 	d.lock()
 	defer d.unlock()
@@ -107,17 +129,22 @@ func (s *Session) assignQueue(c *call) error {
 	if err != nil {
 		return err
 	}
-	if !q.admission.HasRoomToWait(c.ticket.Overhead) {
-		return protocol.Errorf(protocol.Busy, "more calls are waiting than the memory budget allows (--memory): %s", q.refusal(q.admission.Reason()))
+	entrance := q.admission
+	if c.isIntake() && (d.isBehind(diskqueue.AddressOf(&c.request.header)) || !entrance.HasRoomToWait(c.ticket.Overhead)) {
+		entrance = q.intake
 	}
-	c.queue = q
-	c.ticket.Queue = q.admission
-	q.calls++
-	d.unfinished++
+	if !entrance.HasRoomToWait(c.ticket.Overhead) {
+		return protocol.Errorf(protocol.Busy, "more calls are waiting than the memory budget allows (--memory): %s", q.refusal(entrance.Reason()))
+	}
+	c.join(q, entrance)
 	if c.request.inserts() {
 		s.inserts++
 		c.insert.number = s.inserts
-		s.unanswered[q]++
+		s.unansweredInserts++
+	}
+	if c.request.inserts() && !c.isIntake() {
+		s.awaited[q]++
+		c.watchArrival()
 	}
 	return nil
 }
@@ -183,6 +210,7 @@ func (s *Session) Close() {
 		c.onWithdrawn()
 	}
 	for q := range d.queues.all {
+		delete(q.watchers, s)
 		if q.key.session == s && q.calls == 0 {
 			d.queues.close(q)
 		}
@@ -221,6 +249,7 @@ func (s *Session) endSilence() {
 	s.decodeQueue.admission.Wake()
 	for q := range s.dispatcher.queues.all {
 		q.admission.Wake()
+		q.intake.Wake()
 	}
 }
 

@@ -26,6 +26,8 @@ const (
 	silent
 	// working is with the workers.
 	working
+	// queuing is checked, and is being written to the queue.
+	queuing
 	// parked waits until an earlier call with its key has ended.
 	parked
 	// batched has its rows with the batcher and the senders.
@@ -45,7 +47,7 @@ const (
 	holdsEarlyBody holding = 1 << iota
 	// holdsMemory is an account of the budget.
 	holdsMemory
-	// holdsKey is the claim on its key.
+	// holdsKey is the claim on its key or, for a call on its way to the queue, the right to bring it there.
 	holdsKey
 	// holdsPlace is its place among the calls that its batcher expects.
 	holdsPlace
@@ -67,7 +69,8 @@ var states = [...]struct {
 	receiving: {"receiving", admit.Working, holdsMemory | holdsPlace, true, []state{filling, silent, ended}},
 	silent:    {"silent", admit.Paused, holdsMemory | holdsPlace, true, []state{filling, ended}},
 	working: {"working", admit.Working, holdsEarlyBody | holdsMemory | holdsKey | holdsPlace, false,
-		[]state{waiting, parked, batched, replying, binding, ended}},
+		[]state{waiting, queuing, parked, batched, replying, binding, ended}},
+	queuing:  {"queuing", admit.Working, holdsEarlyBody | holdsMemory | holdsKey | holdsPlace, false, []state{parked, batched, ended}},
 	parked:   {"parked", admit.Aside, 0, true, []state{waiting, ended}},
 	batched:  {"batched", admit.Holding, holdsMemory | holdsKey, false, []state{waiting, binding, ended}},
 	binding:  {"binding", admit.Aside, holdsKey, false, []state{ended}},
@@ -80,7 +83,7 @@ func (s state) String() string { return states[s].name }
 func (s state) has(h holding) bool { return states[s].holds&h != 0 }
 
 // A call is one decode, rows, insert or insertRows. The dispatcher's lock guards it, except that in
-// the states filling and working its body and insertion belong to the goroutine that serves them.
+// the states filling, working and queuing its body and insertion belong to the goroutine that serves them.
 type call struct {
 	request request
 	session *Session
@@ -116,13 +119,15 @@ func (c *call) enter(next state) {
 		c.body.dropMemory()
 	}
 	if !next.has(holdsKey) {
-		c.insert.releaseKey()
+		c.releaseKey()
 	}
 	if c.request.inserts() && next.has(holdsPlace) && !previous.has(holdsPlace) {
 		c.queue.target.Batcher.Expect()
+		c.watch((*watcher).onExpected)
 	}
 	if c.request.inserts() && previous.has(holdsPlace) && !next.has(holdsPlace) {
 		c.queue.target.Batcher.Arrived()
+		c.watch((*watcher).onArrived)
 	}
 	c.ticket.Move(states[next].phase)
 	c.session.track(c, previous, next)

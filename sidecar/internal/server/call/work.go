@@ -11,8 +11,12 @@ import (
 	"outrigger/sidecar/internal/write/batch"
 )
 
-// maxPartitions bounds the batches that one call opens in a table.
-const maxPartitions = 1000
+const (
+	// maxPartitions bounds the batches that one call opens in a table.
+	maxPartitions = 1000
+	// skippedAsBad is the reason under which the items that skipBadRows leaves out are counted.
+	skippedAsBad = "rejected"
+)
 
 // work serves the state working: it runs the payload through its stages, without the lock.
 func (c *call) work() {
@@ -37,7 +41,9 @@ func (c *call) workOnTape() {
 
 func (c *call) workOnInsert() {
 	d := c.session.dispatcher
-	c.insert.digest = digestOf(&c.request.header, c.body.bytes)
+	if c.insert.entry == nil {
+		c.insert.digest = digestOf(&c.request.header, c.body.bytes)
+	}
 	d.lock()
 	proceed := c.onDigested()
 	d.unlock()
@@ -49,21 +55,30 @@ func (c *call) workOnInsert() {
 	if c.request.header.Type == protocol.TypeInsertRows {
 		stages = c.toLines
 	}
+	if c.isIntake() {
+		c.body.account.Keep(c.body.bytes)
+	}
 	segments, err := runStages(c, stages)
 	var held int
 	var missing batch.Ranges
-	if err == nil {
+	if err == nil && c.isIntake() {
+		c.prepareIntake(segments)
+	} else if err == nil {
 		held = c.body.account.Trim()
-		missing = c.insert.rows.Missing(segments, held)
+		missing = c.insert.rows.Missing(segments, c.insert.mapped.RejectedItems, held)
 	}
+
 	d.lock()
 	defer d.unlock()
-	if err != nil {
+	switch {
+	case err != nil:
 		c.onWorkFailed(err)
-		return
+	case c.isIntake():
+		c.onChecked()
+	default:
+		c.ticket.Held = held
+		c.onRowsMade(missing)
 	}
-	c.ticket.Held = held
-	c.onRowsMade(missing)
 }
 
 // runStages sees to it that a panic in them fails their call alone.
@@ -106,19 +121,45 @@ func (c *call) toSegments() ([]rows.Segment, error) {
 	}
 	defer account.Free(wire)
 	in := mapping.Input{
-		Constants: c.request.header.Constants, ReceivedAt: c.request.arrived,
+		Constants: c.request.header.Constants, ReceivedAt: c.request.arrived, SkipBadItems: c.request.header.SkipBadRows,
 		MaxRows: options.Config.MaxRows, MaxOutputBytes: options.Config.MaxOutputBytes,
 	}
 	if c.request.inserts() {
 		in.MaxPartitions = maxPartitions
 	}
-	output, err := c.tables.Plan.Map(wire, account, in)
-	if c.request.inserts() && !c.insert.remapped {
+	output, err := c.mapPayload(wire, in)
+	if err != nil {
+		return nil, err
+	}
+	// A payload that is mapped once more has been counted.
+	if c.request.inserts() && !c.insert.remapped && c.insert.entry == nil {
 		for reason, items := range output.Skipped {
 			options.Metrics.Skipped(reason, items)
 		}
+		options.Metrics.Skipped(skippedAsBad, output.RejectedItems)
 	}
-	return output.Segments, err
+	c.insert.mapped = mapped{Rejected: output.Rejected, RejectedItems: output.RejectedItems, Expired: output.Skipped[mapping.SkippedExpired]}
+	return output.Segments, nil
+}
+
+// mapPayload checks a call for the queue as far as it can, if its tables have never been described.
+func (c *call) mapPayload(wire []byte, in mapping.Input) (mapping.Output, error) {
+	c.insert.uncheckedItems = 0
+	if c.tables != nil {
+		return c.tables.Plan.Map(wire, c.body.account, in)
+	}
+	assumed, err := c.queue.target.Assumed()
+	if err != nil {
+		return mapping.Output{}, err
+	}
+	if !assumed.StandIn {
+		return assumed.Plan.Map(wire, c.body.account, in)
+	}
+	in.SkipBadItems = true
+	in.MaxPartitions = 0
+	output, err := assumed.Plan.Map(wire, c.body.account, in)
+	c.insert.uncheckedItems = output.RejectedItems
+	return mapping.Output{Segments: output.Segments}, err
 }
 
 func (c *call) toLines() ([]rows.Segment, error) {

@@ -58,7 +58,11 @@ type Batcher struct {
 	flushing   bool
 	flushAfter int
 	flushes    int
-	pace       pace
+	// lastFull is when a batch was last sealed by its size.
+	lastFull time.Time
+
+	// flushBy is when it stops waiting for deferred rows.
+	flushBy time.Time
 
 	timer *time.Timer
 	// wakeAt is when the timer fires, and expireAt the first deadline of a call. Zero is never.
@@ -75,7 +79,8 @@ type openBatch struct {
 	table  *Table
 	ranges Ranges
 	gauge  *partsize.Gauge
-	due    time.Time
+	// urgentAt is zero unless it has rows of an urgent call.
+	opened, due, urgentAt time.Time
 	// flushed means that it has rows which a flush has passed by.
 	flushed bool
 }
@@ -90,7 +95,6 @@ func (b *Batcher) Expect() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.upstream++
-	b.pace.sawCall(time.Now())
 }
 
 // Arrived says that an announced call has been added, or will not be.
@@ -118,15 +122,14 @@ func (b *Batcher) Add(ranges Ranges, tables map[string]*Table, flush bool) *prot
 	call.pending = ranges.Count()
 	call.flushes = b.flushes
 	b.tables = tables
-	table := b.tableOf(ranges[0])
 
 	if call.DedupToken != "" {
+		table := b.tableOf(ranges[0])
 		b.seal(table, ranges, table.Model.SizeOf(ranges.Rows()), ByToken)
 	} else {
 		b.arrange(ranges)
 	}
 	b.expireAt = earlier(b.expireAt, call.Deadline)
-	b.pace.sawAccepted(call.arrived, table.MaxWait)
 	b.flushing = b.flushing || flush
 	return nil
 }
@@ -164,7 +167,7 @@ func (b *Batcher) place(r Range) (rest Range) {
 	}
 	if open == nil {
 		table := b.tableOf(r)
-		open = &openBatch{table: table, gauge: table.Model.NewGauge(key.layout, nil)}
+		open = &openBatch{table: table, opened: time.Now(), gauge: table.Model.NewGauge(key.layout, nil)}
 		b.open[key] = open
 	}
 	taken, rest := r.cut(open.gauge.Take(r.Rows))
@@ -175,12 +178,24 @@ func (b *Batcher) place(r Range) (rest Range) {
 		b.sealOpen(key, BySize)
 		return rest
 	}
-	call := r.Call
+	open.schedule(r.Call)
+	open.flushed = open.flushed || r.Call.flushes != b.flushes
+	return rest
+}
+
+// schedule brings the batch's times forward for a call that has joined it.
+func (open *openBatch) schedule(call *Call) {
+	if call.Queued {
+		// Nobody waits for it, however long it has been held up.
+		open.due = earlier(open.due, open.opened.Add(open.table.MaxWait))
+		return
+	}
 	// A short timeout must leave time for the insert itself.
 	wait := min(open.table.MaxWait, call.Deadline.Sub(call.arrived)/2)
 	open.due = earlier(open.due, call.arrived.Add(wait))
-	open.flushed = open.flushed || call.flushes != b.flushes
-	return rest
+	if call.Urgent {
+		open.urgentAt = earlier(open.urgentAt, call.arrived.Add(urgentWait))
+	}
 }
 
 func (b *Batcher) smallestOpen() (smallest openKey) {

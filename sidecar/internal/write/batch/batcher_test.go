@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -149,7 +148,7 @@ func TestCallsShareABatchAndTheLastIsCutWhereItIsFull(t *testing.T) {
 		a, b := r.add(newCall("a"), 60), r.add(newCall("b"), 60)
 		finish(r.next("size a0-60 b0-38"))
 		r.wantCodes(",not settled", a, b)
-		finish(r.next("caller_waiting b38-60"))
+		finish(r.next("max_wait b38-60"))
 		r.wantCodes(",", a, b)
 	})
 }
@@ -195,7 +194,7 @@ func TestNoPieceIsSentAfterOneThatFailed(t *testing.T) {
 		sealed.Settle(sealed.Ranges[1:], Outcome{Err: protocol.Errorf(protocol.UnknownOutcome, "lost")})
 		sealed.Finish()
 		r.wantCodes(",unknown_outcome,unavailable,unavailable,not settled", first, second, third, piece(3, 1), other)
-		r.next("caller_waiting other0-5")
+		r.next("max_wait other0-5")
 		if backlog := r.Backlog(); backlog.Bytes != 5*rowBytes {
 			t.Fatalf("%+v", backlog)
 		}
@@ -276,70 +275,46 @@ func TestRelievingSealsNothingWhileMemoryIsAboutToBeFree(t *testing.T) {
 	})
 }
 
-// play runs a minute of one caller against a server that takes 10 ms. A paced caller sends every
-// period; any other sends one call, a period after its last reply.
-func play(t *testing.T, paced bool, period time.Duration) (inserts int, slowest time.Duration) {
-	t.Helper()
+func TestHurrySealsOnlyAHostsOwnBatchesAndNotWhileItHasOthersOut(t *testing.T) {
 	withRig(t, func(r *rig) {
-		// Far more rows fit a batch than a minute brings.
-		r.tables["t"].Model = partsize.NewModel(&schema.Schema{WideBytes: 1 << 40}, 1<<40)
-		end := time.After(time.Minute)
-		stop := make(chan struct{})
-		var caller sync.WaitGroup
-		caller.Go(func() {
-			for {
-				began, c := time.Now(), r.add(newCall(""), 1)
-				if !paced {
-					select {
-					case <-c.settled:
-						slowest = max(slowest, time.Since(began))
-					case <-stop:
-					}
-				}
-				select {
-				case <-time.After(period):
-				case <-stop:
-					return
-				}
-			}
-		})
-		for {
-			select {
-			case sealed := <-r.started:
-				inserts++
-				<-time.After(10 * time.Millisecond)
-				finish(sealed)
-			case <-end:
-				close(stop)
-				caller.Wait()
-				return
-			}
+		of := func(host string) *testCall {
+			c := newCall(host)
+			c.Host = host
+			return c
 		}
+		r.add(of("other"), 0, 1)
+		r.add(of("a"), 1)
+		r.Hurry("a")
+		first := r.next("caller_waiting a0-1")
+		if r.add(of("a"), 2); r.Hurry("a") {
+			t.Fatal("hurried beside a batch that is out")
+		}
+		finish(first)
+		r.Hurry("a")
+		r.next("caller_waiting a0-2")
+		r.nothingFor(time.Second)
 	})
-	return inserts, slowest
 }
 
-func TestACallerOnItsOwnClockGetsTheFullWait(t *testing.T) {
-	for period := 10 * time.Millisecond; period <= 7*time.Second; period += 15 * time.Millisecond {
-		if inserts, _ := play(t, true, period); inserts > 15 {
-			t.Errorf("a call every %s makes %d inserts a minute", period, inserts)
+func TestAnUrgentCallLeavesSoonUnlessBatchesAreFillingFast(t *testing.T) {
+	withRig(t, func(r *rig) {
+		urgent := func(count int) {
+			c := newCall("u")
+			c.Urgent = true
+			r.add(c, count)
 		}
-	}
-}
-
-func TestACallerThatAwaitsIsAnsweredSoon(t *testing.T) {
-	for _, think := range []time.Duration{time.Millisecond, 5 * time.Millisecond, 90 * time.Millisecond} {
-		if inserts, slowest := play(t, false, think); inserts > 5*60 || slowest > 500*time.Millisecond {
-			t.Errorf("thinking for %s: %d inserts a minute, slowest reply %s", think, inserts, slowest)
+		began := time.Now()
+		urgent(5)
+		if finish(r.next("caller_waiting u0-5")); time.Since(began) != urgentWait {
+			t.Fatalf("it left after %s", time.Since(began))
 		}
-	}
-}
-
-func TestACallerThatAwaitsAndThinksSeldomSitsOutTheTimer(t *testing.T) {
-	// With the full wait each time, it would make 11 calls.
-	if inserts, _ := play(t, false, 300*time.Millisecond); inserts < 60 {
-		t.Errorf("%d calls in a minute", inserts)
-	}
+		for range 3 {
+			urgent(30)
+			r.nothingFor(100 * time.Millisecond)
+		}
+		urgent(30)
+		r.next("size u0-30 u0-30 u0-30 u0-8")
+	})
 }
 
 func TestASecondPartitionGetsItsTurnAmongEndlessSingleBatches(t *testing.T) {
@@ -360,5 +335,17 @@ func TestASecondPartitionGetsItsTurnAmongEndlessSingleBatches(t *testing.T) {
 			finish(<-r.started)
 			single()
 		}
+	})
+}
+
+func TestAFlushPutsTheRestOfACutCallWithTheOtherRows(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add(newCall("a"), 100)
+		full := r.next("size a0-98")
+		r.add(newCall("b"), 1)
+		r.Flush()
+		r.nothingFor(time.Second)
+		finish(full)
+		r.next("flush b0-1 a98-100")
 	})
 }

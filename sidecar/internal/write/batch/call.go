@@ -46,6 +46,13 @@ type Call struct {
 	// other call it may be nil.
 	Sequence *Sequence
 	Piece    int
+	// Host stands for the connection that waits for the call. It is nil for a queued call.
+	Host any
+	// Urgent means that its sender may be falling behind while it waits.
+	Urgent bool
+	// Queued means that it is in the queue, with whose other calls it shares its Sequence. If it is
+	// also Alone, no later one is a piece of the same rows, and they go on after its final refusal.
+	Queued, Alone bool
 
 	// total counts all of its rows, and rowBytes is the memory held for each.
 	total, rowBytes int
@@ -57,6 +64,8 @@ type Call struct {
 	flushes int
 	// pending counts the rows that are not settled, and taken those that a sender has or had.
 	pending, taken int
+	// refusal is a final one that stops this call alone.
+	refusal *protocol.Error
 
 	mu      sync.Mutex
 	outcome Outcome
@@ -104,8 +113,10 @@ func (c *Call) note(some Outcome) {
 }
 
 // Missing returns the rows of the call's segments that are neither written under its key nor
-// rejected already. The segments hold heldBytes of memory.
-func (c *Call) Missing(segments []rows.Segment, heldBytes int) Ranges {
+// rejected already. The segments lack skippedItems bad items, and hold heldBytes of memory.
+func (c *Call) Missing(segments []rows.Segment, skippedItems, heldBytes int) Ranges {
+	// The key is not complete without the skipped items, so a resend can still store them.
+	c.total = skippedItems
 	for _, segment := range segments {
 		c.total += segment.Rows()
 	}

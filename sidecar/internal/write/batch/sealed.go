@@ -63,6 +63,9 @@ func (b *Batcher) sealAll(why Trigger) {
 func (b *Batcher) sealOpen(key openKey, why Trigger) {
 	open := b.open[key]
 	delete(b.open, key)
+	if why == BySize {
+		b.lastFull = time.Now()
+	}
 	b.seal(open.table, open.ranges, open.gauge.Size(), why)
 }
 
@@ -137,7 +140,6 @@ func (s *Batch) Finish() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	b.pace.sawReplies(now, len(s.Ranges))
 	b.sending = slices.DeleteFunc(b.sending, func(other *Batch) bool { return other == s })
 	b.sealedBytes -= s.weight
 	b.startNext()

@@ -2,8 +2,8 @@ package batch
 
 import "outrigger/protocol"
 
-// A Sequence is rows that must be stored in their order: one call's, or those of all the pieces of
-// long rows. It serves one Batcher, whose lock guards it. Its zero value is ready.
+// A Sequence is rows that must be stored in their order: one call's, those of all the pieces of
+// long rows, or those of a line of the queue. It serves one Batcher, whose lock guards it. Its zero value is ready.
 //
 // While some of its rows are in a sealed batch, the later ones wait here and not in an open batch.
 // So sealed batches never depend on each other, and can be sent side by side and retried at will.
@@ -18,22 +18,34 @@ type Sequence struct {
 	failedPiece int
 }
 
-func (s *Sequence) stop(piece int, failure *protocol.Error) {
-	if s.failure == nil || piece < s.failedPiece {
+// errBehindFailure sends a queued call back to its line.
+var errBehindFailure = protocol.Errorf(protocol.Unavailable, "an earlier call in the queue has failed")
+
+// stop keeps the rows behind some that have failed from being sent.
+func (c *Call) stop(failure *protocol.Error) {
+	s := c.Sequence
+	if c.Alone && !failure.Code.Retryable() {
+		c.refusal = failure
+	} else if s.failure == nil || c.Piece < s.failedPiece {
 		s.failure = failure
-		s.failedPiece = piece
+		s.failedPiece = c.Piece
 	}
 }
 
 // stopped reports whether the call's rows that are not yet sent must stay unwritten.
 func (c *Call) stopped() bool {
-	return c.Sequence.failure != nil && c.Piece >= c.Sequence.failedPiece
+	return c.refusal != nil || (c.Sequence.failure != nil && c.Piece >= c.Sequence.failedPiece)
 }
 
 // whyStopped is the error for those rows.
 func (c *Call) whyStopped() *protocol.Error {
-	if c.Piece == c.Sequence.failedPiece {
+	switch {
+	case c.refusal != nil:
+		return c.refusal
+	case c.Piece == c.Sequence.failedPiece:
 		return c.Sequence.failure
+	case c.Queued:
+		return errBehindFailure
 	}
 	return AfterFailure(c.Sequence.failure)
 }

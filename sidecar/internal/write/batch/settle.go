@@ -18,12 +18,11 @@ var errExpired = protocol.Errorf(protocol.Unavailable, "ClickHouse has not answe
 func (s *Batch) Settle(ranges Ranges, outcome Outcome) {
 	b := s.batcher
 	b.mu.Lock()
-	b.pace.sawReplies(time.Now(), len(ranges))
 	var settled []*Call
 	for _, r := range ranges {
 		settled = settle(settled, r, outcome)
 		if outcome.Err != nil {
-			r.Call.Sequence.stop(r.Call.Piece, outcome.Err)
+			r.Call.stop(outcome.Err)
 		}
 	}
 	if outcome.Err != nil {
@@ -79,7 +78,7 @@ func (b *Batcher) expireIfDue(now time.Time) (settled []*Call) {
 			switch call := r.Call; {
 			case call.taken > 0:
 			case call.Deadline.Before(now.Add(expiryStep)):
-				call.Sequence.stop(call.Piece, errExpired)
+				call.stop(errExpired)
 			default:
 				b.expireAt = earlier(b.expireAt, call.Deadline)
 			}
@@ -101,7 +100,7 @@ func (b *Batcher) expireIfDue(now time.Time) (settled []*Call) {
 func (b *Batcher) dropStopped() (settled []*Call) {
 	var dropped, unsealed Ranges
 	for _, sequence := range slices.Collect(maps.Keys(b.deferring)) {
-		if sequence.failure != nil {
+		if sequence.deferred.Has((*Call).stopped) {
 			stopped, live := b.takeDeferred(sequence).Sift((*Call).stopped)
 			dropped = append(dropped, stopped...)
 			b.arrange(live)

@@ -39,6 +39,12 @@ type Status struct {
 	Earlier bool
 }
 
+// CameEarlier reports whether a key that was first seen then belongs to an earlier call than the one
+// that its client first sent at firstSent, which is zero unless the client is repeating it.
+func CameEarlier(seenAt, firstSent time.Time) bool {
+	return firstSent.IsZero() || seenAt.Before(firstSent.Add(-clockSlack))
+}
+
 // Status looks a key up. firstSent is zero unless the client is repeating the call by itself.
 func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 	l.mu.Lock()
@@ -49,7 +55,7 @@ func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 		return Status{Doubt: forgotten, Taken: forgotten}
 	}
 	status := m.status()
-	status.Earlier = firstSent.IsZero() || m.SeenAt < firstSent.Add(-clockSlack).UnixMilli()
+	status.Earlier = CameEarlier(time.UnixMilli(m.SeenAt), firstSent)
 	return status
 }
 

@@ -10,6 +10,9 @@ import (
 var errTokenSpent = protocol.Errorf(protocol.UnknownOutcome,
 	"ClickHouse may know this dedupToken without holding all of its rows, as it restarted or shards at random; look for the rows, and send the missing ones under a new token")
 
+// IsTokenSpent reports whether a call has failed because its own dedupToken can no longer be trusted.
+func IsTokenSpent(err *protocol.Error) bool { return err.Message == errTokenSpent.Message }
+
 // Explain turns a failure on the way to ClickHouse into the error that a caller gets.
 func Explain(err error, mayBeWritten bool) *protocol.Error {
 	explained := protocol.AsError(err, protocol.Unavailable)

@@ -59,6 +59,7 @@ func (s *Sender) freeze(ranges batch.Ranges) (*ledger.Batch, error) {
 	manifest := ledger.Manifest{
 		Destination: s.options.Destination,
 		Frozen:      rows.Frozen{Target: first.Rows.Layout().Target(), Rows: ranges.Count(), Token: first.Call.DedupToken},
+		Queued:      ranges.Has(func(call *batch.Call) bool { return call.Queued }),
 	}
 	return s.options.Ledger.Freeze(manifest, ranges.Shares(), s.encoder(ranges.Rows()))
 }

@@ -140,7 +140,9 @@ func (l *loop) retry(ctx context.Context, j *job, a *attempt, v verdict) {
 		l.sender.addresses.avoid(a.address)
 	}
 	next := l.backoff.Next()
-	if next.Sub(j.began) > l.sender.options.RetryFor {
+	// Queued rows would only be sent again, under a new token, and perhaps be doubled.
+	persists := v == unknown && j.frozen.Manifest.Queued && l.sender.options.Current()
+	if next.Sub(j.began) > l.sender.options.RetryFor && !persists {
 		l.fail(j, a.err, v)
 		return
 	}

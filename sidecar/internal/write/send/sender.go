@@ -33,9 +33,12 @@ type Options struct {
 	MaxInserts int
 	// RetryFor bounds the attempts at one frozen batch.
 	RetryFor time.Duration
-	Ledger   *ledger.Ledger
-	Metrics  *metrics.Recorder
-	Log      *slog.Logger
+	// Current reports whether the settings still name this destination. Only then does a batch with
+	// queued rows outlast RetryFor.
+	Current func() bool
+	Ledger  *ledger.Ledger
+	Metrics *metrics.Recorder
+	Log     *slog.Logger
 }
 
 // A Sender sends batches to one destination. It is safe for concurrent use.
