@@ -55,7 +55,7 @@ socket, and decodes them or batches them into ClickHouse.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newServe(), newSend(), newDecode(), newSchema(), newDoctor(), newTop(), newPing(), newVersion())
+	root.AddCommand(newServe(), newSend(), newDecode(), newSchema(), newDoctor(), newTop(), newQueue(), newPing(), newVersion())
 	root.SetUsageFunc(printUsage)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {

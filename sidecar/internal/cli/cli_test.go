@@ -107,7 +107,7 @@ func (s *shell) serve(args ...string) *proc.Process {
 
 func TestHelpFitsATerminalAndHasExamples(t *testing.T) {
 	s := newShell(t)
-	for _, name := range []string{"help", "serve", "send", "decode", "schema", "doctor", "top", "ping"} {
+	for _, name := range []string{"help", "serve", "send", "decode", "schema", "doctor", "top", "queue", "ping"} {
 		args := []string{name, "--help"}
 		if name == "help" {
 			args = args[:1]
@@ -135,11 +135,16 @@ func TestMistakesAreNamedWithoutPasswords(t *testing.T) {
 	s.run("serve", "--clickhouse", "postgres://me:hunter2@127.0.0.1/db").want(1, "clickhouse: ")
 	s.write("c.yaml", []byte("tenants: {eu: {clickhouse: 'me:hunter2@127.0.0.1'}}"))
 	s.run("serve", "--config", "c.yaml").want(1, `c.yaml: tenant "eu": clickhouse: `)
-	s.run("send", "--skip-bad-rows", "logs.json").want(2, "--skip-bad-rows needs --table")
+	s.run("send", "--columns", "a", "logs.json").want(2, "--columns needs --table")
+	s.run("send", "--ack", "soon", "logs.json").want(2, "--ack is stored or queued")
+	s.run("queue", "drop", "1").want(2, "'queue discard'")
+	s.run("queue", "--all").want(2, "'queue discard'")
+	s.run("queue", "discard").want(2, "either the IDs of refused calls or --all")
+	s.run("queue", "discard", "1", "--all").want(2, "either the IDs of refused calls or --all")
 	s.run("send", "--signal", "events", "x").want(2, "a signal is traces, logs, metrics or profiles")
 	s.run("decode", "missing-logs.pb").want(1, "missing-logs.pb: no such file")
 	s.run("decode", "--tenant", "eu", "x").want(1, `no tenant "eu"`)
-	for _, args := range [][]string{{"ping"}, {"top"}, {"send", "logs.json"}} {
+	for _, args := range [][]string{{"ping"}, {"top"}, {"queue"}, {"send", "logs.json"}} {
 		s.run(args...).want(1, "cannot reach the sidecar at "+s.socket())
 	}
 }

@@ -13,9 +13,9 @@ func newDoctor() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the set-up, and say how to fix it",
-		Long: `Check the socket, the limits, ClickHouse, its grants, schemas, deduplication and
-part limits, and print the fix for each finding. It takes the settings of serve,
-changes nothing, and exits with 1 if something is broken.`,
+		Long: `Check the socket, the limits, the queue, ClickHouse, its grants, schemas,
+deduplication and part limits, and print the fix for each finding. It takes the
+settings of serve, changes nothing, and exits with 1 if something is broken.`,
 		Example: `  outrigger doctor --clickhouse clickhouse://localhost:9000/otel
   kubectl exec my-pod -c outrigger -- /outrigger doctor`,
 	}

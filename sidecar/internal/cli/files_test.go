@@ -51,7 +51,7 @@ func TestDecodeFollowsAMappingAndItsLiveTable(t *testing.T) {
 	s.write("c.yaml", []byte("mappings: [{table: spans, signal: traces, columns: {project: constants.project, name: span.name}}]"))
 	s.write("a.json", []byte(`{"resourceSpans":[{"scopeSpans":[{"spans":[{"name":"GET /"}]}]}]}`))
 	args := []string{"decode", "--rows", "--config", "c.yaml", "--constant", "project=7", "a.json"}
-	s.run(args...).want(1, "no server is configured")
+	s.run(args...).want(1, "no server is set (--clickhouse)")
 	s.run(append(args, "--clickhouse", db.HTTPURL())...).want(0, `{"spans":[{"project":7,"name":"GET /"}]}`)
 }
 
@@ -74,6 +74,19 @@ func TestSendLandsEachGoodRequestOnce(t *testing.T) {
 	}
 	s.run("send", "--tenant", "nobody", "traces.pb.gz", "mixed.jsonl").want(1, "misconfigured", "mixed.jsonl: not sent")
 	s.run("top", "--count", "2", "--interval", "10ms").want(0, "otel_traces", " 1.2k ", "bad_payload 2")
+}
+
+func TestSendSkipsBadItemsAndNamesThem(t *testing.T) {
+	db, s := chtest.Shared(t), newShell(t)
+	s.serve("--clickhouse", db.TCPURL())
+	const year2200 = "7258118400000000000"
+	s.write("logs.json", []byte(`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"timeUnixNano":"1700000000000000000"},{"timeUnixNano":"`+year2200+`"}]}]}]}`))
+	s.run("send", "logs.json").want(1, "rejected: resourceLogs[0]")
+	s.run("send", "--skip-bad-rows", "logs.json").want(0,
+		"logs.json, request at line 1, resourceLogs[0].scopeLogs[0].logRecords[1]: skipped", "1 row, 1 bad row skipped")
+	if rows := db.Count("otel_logs"); rows != 1 {
+		t.Errorf("%d rows", rows)
+	}
 }
 
 func TestSendJSONLines(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	outrigger "outrigger/clients/go"
+	"outrigger/protocol"
 	"outrigger/sidecar/internal/cli/otlpfile"
 	"outrigger/sidecar/internal/config"
 )
@@ -61,16 +62,21 @@ They are OTLP requests or, with --table, JSON lines for that table.
 	flags.StringVar(&s.table, "table", "", "insert JSON lines into the table `NAME`")
 	flags.StringSliceVar(&s.rows.Columns, "columns", nil, "the `NAMES` of the values, if the lines are arrays")
 	flags.Var(pairsFlag(s.rows.Settings), "setting", "a ClickHouse setting for --table; may be repeated")
-	flags.BoolVar(&s.rows.SkipBadRows, "skip-bad-rows", false, "list the lines that are refused, and land the rest")
+	flags.BoolVar(&s.rows.SkipBadRows, "skip-bad-rows", false, "list the lines or items that are refused, and land the rest")
+	flags.StringVar((*string)(&s.rows.Ack), "ack", string(protocol.Stored), "wait until the rows are in this `STATE`: stored, or queued on the sidecar's disk")
+	complete(command, "ack", string(protocol.Stored), string(protocol.Queued))
 	flags.StringVar(&s.key, "key", "", "make the keys from `TEXT` and the file names, so that the command can be repeated")
 	timeout := flags.Duration("timeout", 30*time.Second, "the `TIME` that each call may take")
 	settings := addSettings(command, "socket", "config", "max-payload-bytes")
 
 	command.RunE = func(command *cobra.Command, args []string) error {
-		for flag, forTable := range map[string]bool{"columns": true, "setting": true, "skip-bad-rows": true, "signal": false, "constant": false} {
+		for flag, forTable := range map[string]bool{"columns": true, "setting": true, "signal": false, "constant": false} {
 			if flags.Changed(flag) && forTable != (s.table != "") {
 				return usageErrorf("--%s %s --table", flag, map[bool]string{true: "needs", false: "does not go with"}[forTable])
 			}
+		}
+		if s.rows.Ack != protocol.Stored && s.rows.Ack != protocol.Queued {
+			return usageErrorf("--ack is stored or queued")
 		}
 		names, err := inputNames(args)
 		if err != nil {
@@ -154,6 +160,7 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 			}
 			pending, err = s.client.Insert(ctx, payload, outrigger.InsertOptions{
 				Key: s.keyFor(name, index), Tenant: s.flags.tenant, Constants: s.flags.constants,
+				Ack: s.rows.Ack, SkipBadRows: s.rows.SkipBadRows,
 			})
 		}
 		s.enqueue(outcome{name, request.Place, pending, err})
@@ -180,6 +187,17 @@ func (s *sender) keyFor(name string, index int) string {
 	return fmt.Sprintf("%s:%s:%d", s.key, name, index)
 }
 
+// placeOf names a skipped row by its number, and a skipped item by its request and its path there.
+func placeOf(rejection protocol.Rejection, request string) string {
+	switch {
+	case rejection.Path == "":
+		return fmt.Sprint("row ", rejection.Index+1)
+	case request == "":
+		return rejection.Path
+	}
+	return request + ", " + rejection.Path
+}
+
 // report prints a line for each file as its receipts arrive, and the faults on standard error.
 func (s *sender) report(ctx context.Context, files int) error {
 	began := time.Now()
@@ -201,7 +219,7 @@ func (s *sender) report(ctx context.Context, files int) error {
 		total.add(receipt, o.err)
 		s.progress.rows.Store(int64(total.rows))
 		for _, rejection := range receipt.Rejected {
-			s.progress.printf(os.Stderr, "%s: skipped: %s\n", locate(o.name, fmt.Sprint("row ", rejection.Index+1)), printable(rejection.Message))
+			s.progress.printf(os.Stderr, "%s: skipped: %s\n", locate(o.name, placeOf(rejection, o.place)), printable(rejection.Message))
 		}
 		if o.err != nil {
 			s.progress.printf(os.Stderr, "outrigger: %s: %s\n", locate(o.name, o.place), printable(o.err.Error()))

@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
@@ -28,7 +29,7 @@ func terminalSize(file *os.File) (columns, lines int) {
 // printable keeps a name that somebody else chose from steering the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			return ' '
 		}
 		return r
@@ -47,6 +48,10 @@ func shorten(text string, width int) string {
 
 func plural(n int, noun string) string {
 	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
+}
+
+func age(milliseconds int64) string {
+	return (time.Duration(max(milliseconds, 0)) * time.Millisecond).Round(time.Second).String()
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

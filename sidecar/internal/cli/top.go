@@ -31,7 +31,7 @@ func newTop() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "top",
 		Short: "Watch the sidecar's tables, live",
-		Long: `Show the sidecar's load and, for each table, its rate, batch fill, parts and
+		Long: `Show the sidecar's load and queue, and each table's rate, batch fill, parts and
 errors. Press q to leave. Into a pipe it prints one view, or --count of them.
 
 Rates are averages over the last ten seconds; in the first view, since the

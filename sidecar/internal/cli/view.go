@@ -66,11 +66,11 @@ func (v view) lines(width, height int) []string {
 	total := func(name string, n int64) string { return name + " " + brief(float64(n)) }
 	lines := slices.Concat(
 		[]string{
-			fmt.Sprintf("outrigger %s   up %s   %s   %s", printable(now.Release),
-				(time.Duration(now.UptimeMs) * time.Millisecond).Round(time.Second), threads, plural(now.Connections, "connection")),
+			fmt.Sprintf("outrigger %s   up %s   %s   %s", printable(now.Release), age(now.UptimeMs), threads, plural(now.Connections, "connection")),
 			fmt.Sprintf("CPU      %.0f%%", v.perSecond(v.before.CPUMicros, now.CPUMicros)/1e4),
 			fmt.Sprintf("Memory   %s held of a budget of %s; %s resident", size(now.MemoryBytes), size(now.MemoryBudgetBytes), size(now.ResidentBytes)),
 		},
+		queueLines(now.Queue),
 		listing("Calls/s", work, width, func(call string, n int64) string { return call + " " + brief(v.perSecond(v.before.Calls[call], n)) }),
 		listing("Errors", now.Errors, width, total),
 		listing("Skipped", now.Skipped, width, total),
@@ -81,6 +81,14 @@ func (v view) lines(width, height int) []string {
 		room = max(height-len(lines)-2, 1)
 	}
 	return append(lines, v.tableLines(width, room)...)
+}
+
+func queueLines(queue protocol.QueueStats) []string {
+	lines := []string{queueLine(queue)}
+	if queue.Refused > 0 {
+		lines = append(lines, "Refused  "+plural(int(queue.Refused), "queued call")+"; see 'outrigger queue'")
+	}
+	return lines
 }
 
 // listing shows counts after a title, the largest first, on as many lines as the width needs.

@@ -15,6 +15,7 @@ func statsAt(seconds int64) *protocol.Stats {
 		Release: "1.2.3", PID: 7, UptimeMs: 1000 * seconds, Threads: 2, Connections: 1, CPUMicros: 250_000 * seconds,
 		MemoryBytes: 20 << 20, MemoryBudgetBytes: 256 << 20, ResidentBytes: 48 << 20,
 		Calls: map[string]int64{"insert": 120 * seconds, "stats": seconds}, Errors: map[string]int64{"busy": 3},
+		Queue: protocol.QueueStats{Calls: 1204, OldestMs: 724_300, Bytes: 310 << 20, MaxBytes: 768 << 20, Refused: 2},
 		Tables: []protocol.TableStats{
 			{Tenant: "eu", Table: "a_table_with_a_very_long\x1b[2J_name", Rows: seconds / 2, Batches: 2, Fill: 0.004, Retries: 4, Errors: 1},
 			{Tenant: "default", Table: "otel_traces", Rows: 61_000 * seconds, Batches: 999_999, Fill: 0.94, CompactParts: 1200},
@@ -28,6 +29,8 @@ func TestViewAt80Columns(t *testing.T) {
 	const want = `outrigger 1.2.3   up 1m0s   2 threads   1 connection
 CPU      25%
 Memory   20 MiB held of a budget of 256 MiB; 48 MiB resident
+Queue    1,204 calls, the oldest 12m4s old; 310 MiB of 768 MiB on disk
+Refused  2 queued calls; see 'outrigger queue'
 Calls/s  insert 120
 Errors   busy 3
 Skipped  none

@@ -20,6 +20,9 @@ func Run(ctx context.Context, cfg config.Config, out io.Writer) (ok bool) {
 	running := checkSocket(ctx, r, cfg.Socket)
 	checkStateDir(r, cfg, running != nil)
 	checkLimits(r, cfg, running)
+	if running != nil {
+		checkQueue(r, running.Queue)
+	}
 	pool := clickhouse.NewPool()
 	defer pool.Close()
 	for _, name := range slices.Sorted(maps.Keys(cfg.Tenants)) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
@@ -79,6 +80,10 @@ func (r *report) summary() {
 // printable keeps a name that somebody else chose from steering the terminal.
 func printable(text string) string {
 	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
+}
+
+func rounded(milliseconds int64) time.Duration {
+	return (time.Duration(milliseconds) * time.Millisecond).Round(time.Second)
 }
 
 func size[Bytes int | int64 | float64](bytes Bytes) string { return humanize.IBytes(uint64(bytes)) }

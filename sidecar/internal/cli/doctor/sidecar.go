@@ -48,7 +48,7 @@ func checkSocket(ctx context.Context, r *report, socket string) *protocol.Stats 
 		r.fail(start, "No sidecar answers (%v).", err)
 		return nil
 	}
-	r.pass("Outrigger %s answers on %s, and has run for %s.", stats.Release, socket, (time.Duration(stats.UptimeMs) * time.Millisecond).Round(time.Second))
+	r.pass("Outrigger %s answers on %s, and has run for %s.", stats.Release, socket, rounded(stats.UptimeMs))
 	return stats
 }
 
@@ -79,7 +79,7 @@ func checkStateDir(r *report, cfg config.Config, running bool) {
 	case free == 0:
 		r.fail(elsewhere, "The disk of the state directory %s is full, so inserts are refused.", cfg.StateDir)
 	case free < float64(cfg.MaxSpoolBytes):
-		r.warn(elsewhere, "The state directory %s has %s free, and batches may take %s.", cfg.StateDir, size(free), size(cfg.MaxSpoolBytes))
+		r.warn(elsewhere, "The state directory %s has %s free, and the queue and batches may take %s.", cfg.StateDir, size(free), size(cfg.MaxSpoolBytes))
 	default:
 		r.pass("The state directory %s has %s free.", cfg.StateDir, size(free))
 	}
