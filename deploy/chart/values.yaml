@@ -7,8 +7,8 @@ image:
   # Names of Secrets in the pod's namespace.
   pullSecrets: []
 
-# A pod overrides the next six with the annotations outrigger/threads, outrigger/memory,
-# outrigger/disabled, outrigger/secret, outrigger/config-map and outrigger/metrics-port.
+# A pod overrides the next seven with the annotations outrigger/threads, outrigger/memory,
+# outrigger/disabled, outrigger/secret, outrigger/config-map, outrigger/metrics-port and outrigger/state.
 
 # Unset follows the container's CPUs. 0 switches the sidecar off.
 threads: null
@@ -23,6 +23,11 @@ secret: outrigger
 configMap: outrigger
 # The port of /metrics. 0 opens none.
 metricsPort: 9747
+# Where the queue and the keys are kept. An emptyDir dies with the pod. These two can outlive it,
+# and need an fsGroup in the pod:
+#   volume/NAME  a volume of the pod, such as a StatefulSet's volumeClaimTemplate
+#   claim/NAME   an existing PersistentVolumeClaim, which serves one pod at a time
+state: emptyDir
 
 clickhouse:
   # A URL with no password in it. Empty takes the whole URL from the Secret.

@@ -12,6 +12,19 @@ const annotated = (annotations, fields) => {
   return hostPod({ annotations: Object.fromEntries(entries), ...fields });
 };
 
+const stateMountOf = (pod) => sidecarOf(pod).volumeMounts.find(({ mountPath }) => mountPath === "/var/lib/outrigger");
+const claim = (name, claimName) => ({ name, persistentVolumeClaim: { claimName } });
+const withFsGroup = { securityContext: { fsGroup: 2000 } };
+
+function workload(kind, { metadata, spec }, fields) {
+  return {
+    apiVersion: "apps/v1",
+    kind,
+    metadata: { name: "app" },
+    spec: { selector: { matchLabels: metadata.labels }, template: { metadata, spec }, ...fields },
+  };
+}
+
 function hostChart(template) {
   const directory = scratch({
     "Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0, dependencies: [{name: outrigger}]}",
@@ -177,6 +190,8 @@ describe("with the default values", () => {
       [annotated({ disabled: "inserts" }), /outrigger\/disabled must be true, false, or calls/],
       [annotated({ secret: "My Secret" }), /must be the name of a Secret|secretKeyRef.name: Invalid value/],
       [annotated({ "metrics-port": "http" }), /outrigger\/metrics-port must be a port/],
+      [annotated({ state: "queue" }), /must be emptyDir, claim\/NAME or volume\/NAME/],
+      [annotated({ state: "claim/queue" }), /needs securityContext.fsGroup/],
       [annotated({ containers: "web" }), /names a container that the pod lacks/],
       [annotated({ thread: "2" }), /outrigger\/thread is unknown; the annotations are .*outrigger\/threads/],
       [hostPod({ labels: { "outrigger/inject": "enabled" } }), /must be "true" or "false"/],
@@ -187,14 +202,62 @@ describe("with the default values", () => {
   });
 
   test("a mistake in a Deployment is refused when it is applied", () => {
-    const { metadata, spec } = annotated({ memory: "lots" });
-    const deployment = {
-      apiVersion: "apps/v1",
-      kind: "Deployment",
-      metadata: { name: "app" },
-      spec: { selector: { matchLabels: metadata.labels }, template: { metadata, spec } },
-    };
-    assert.throws(() => cluster.admit(deployment), /outrigger\/memory must be/);
+    assert.throws(
+      () => cluster.admit(workload("Deployment", annotated({ memory: "lots" }))),
+      /outrigger\/memory must be/,
+    );
+  });
+
+  test("the state is in an emptyDir that no size limit can evict, in a claim, or in a volume of the pod", () => {
+    const mountPath = "/var/lib/outrigger";
+    const plain = inject(hostPod());
+    assert.deepEqual(plain.spec.volumes[1], { name: "outrigger-state", emptyDir: {} });
+    assert.deepEqual(stateMountOf(plain), { name: "outrigger-state", mountPath });
+
+    const claimed = inject(annotated({ state: "claim/queue" }, withFsGroup));
+    assert.deepEqual(claimed.spec.volumes[1], claim("outrigger-state", "queue"));
+    assert.deepEqual(stateMountOf(claimed), { name: "outrigger-state", mountPath, subPath: "outrigger" });
+
+    const own = inject(annotated({ state: "volume/data" }, { ...withFsGroup, volumes: [claim("data", "data-0")] }));
+    assert.deepEqual(names(own.spec.volumes), ["data", "outrigger-socket", "outrigger-config"]);
+    assert.deepEqual(stateMountOf(own), { name: "data", mountPath, subPath: "outrigger" });
+  });
+
+  test("a workload is refused if two of its pods would share a claim, or it lacks the volume", () => {
+    const recreate = { strategy: { type: "Recreate" } };
+    const byClaim = annotated({ state: "claim/queue" }, withFsGroup);
+    const byVolume = annotated({ state: "volume/data" }, { ...withFsGroup, volumes: [claim("data", "queue")] });
+    for (const pod of [byClaim, byVolume]) {
+      cluster.admit(workload("Deployment", pod, recreate));
+      cluster.admit(workload("StatefulSet", pod));
+      for (const shared of [
+        workload("Deployment", pod),
+        workload("Deployment", pod, { ...recreate, replicas: 2 }),
+        workload("StatefulSet", pod, { replicas: 2 }),
+        workload("DaemonSet", pod),
+      ]) {
+        assert.throws(() => cluster.admit(shared), /one pod at a time/);
+      }
+    }
+    const mistyped = annotated({ state: "volume/dta" }, withFsGroup);
+    assert.throws(() => cluster.admit(workload("StatefulSet", mistyped)), /names a volume that the pod lacks/);
+    assert.throws(() => cluster.admit(mistyped), /Not found: "dta"/);
+    assert.throws(() => cluster.admit(byTemplate(mistyped)), /Not found: "dta"/);
+  });
+
+  test("the manual's StatefulSet is admitted, by both ways in", () => {
+    const given = cluster.admit(manualBlock("kubernetes.md", "volumeClaimTemplates"), "default");
+    const { metadata, spec } = given.spec.template;
+    // The controller gives each pod the volume of its claim.
+    const volumes = [claim("queue", "queue-app-0")];
+    assert.equal(stateMountOf(inject(hostPod({ ...metadata, ...spec, volumes }), "default")).name, "queue");
+
+    const setChart = hostChart(`
+      {{- $pod := include "outrigger.inject" (list .Subcharts.outrigger (toYaml .Values.given.spec.template)) }}
+      {{- $_ := set .Values.given.spec "template" (fromYaml $pod) }}
+      {{- toYaml .Values.given }}`);
+    const admitted = cluster.admit(cluster.helm(["template", setChart], { given, outrigger: values }), "default");
+    assert.equal(stateMountOf(admitted.spec.template).name, "queue");
   });
 
   test("the example's app and worker are admitted with the sidecar", () => {
@@ -220,6 +283,7 @@ describe("with most values set", () => {
     memory: "128MiB",
     disabled: false,
     metricsPort: 0,
+    state: "claim/queue",
     clickhouse: { url: "https://writer@clickhouse.example:8443/otel?a='b'&c=\"\\d\"" },
     settings: { "max-keys": 1000000, "create-tables": false, "batch-bytes": 0, "max-wait": "2s", grace: null },
     resources: { limits: { cpu: 2 } },
@@ -246,6 +310,7 @@ describe("with most values set", () => {
     });
     assert.equal(variablesOf(pod.spec.containers[0]).OUTRIGGER_DISABLED, "false");
     assert.deepEqual(sidecar.resources.limits, { cpu: "2", memory: "320Mi" });
+    assert.deepEqual(pod.spec.volumes[1], claim("outrigger-state", "queue"));
     assert.deepEqual(names(pod.spec.imagePullSecrets), ["shared", "ours"]);
     assert.deepEqual(
       [sidecar.securityContext.runAsUser, pod.spec.securityContext.supplementalGroups],
@@ -254,7 +319,9 @@ describe("with most values set", () => {
   });
 
   test("an annotation beats a value", () => {
-    const sidecar = sidecarOf(inject(annotated({ threads: "3", memory: "64Mi" })));
+    const pod = inject(annotated({ threads: "3", memory: "64Mi", state: "emptyDir" }));
+    const sidecar = sidecarOf(pod);
+    assert.deepEqual(pod.spec.volumes[1], { name: "outrigger-state", emptyDir: {} });
     assert.equal(variablesOf(sidecar).OUTRIGGER_THREADS, "3");
     assert.equal(sidecar.resources.limits.memory, "192Mi");
   });

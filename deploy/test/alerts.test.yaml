@@ -131,3 +131,107 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations: {summary: "a has spent its memory budget, so callers wait. If ClickHouse keeps up, raise it."}
+
+  - name: one refused call fires for as long as it is kept
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_queue_refused_calls{instance="a"}', values: 0x4 1x90}
+      - {series: 'outrigger_queue_refused_calls{instance="b"}', values: 0x4 1 0x90}
+    alert_rule_test:
+      - {alertname: OutriggerQueuedCallRefused, eval_time: 3m}
+      - alertname: OutriggerQueuedCallRefused
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: "a keeps queued calls that cannot be stored. outrigger queue lists them, and resends or discards them."
+
+  - name: one doubled call is enough; an old one is not
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_queue_maybe_duplicated_calls_total{instance="a"}', values: 0x20 1x10}
+      - {series: 'outrigger_queue_maybe_duplicated_calls_total{instance="b"}', values: 3x30}
+    alert_rule_test:
+      - {alertname: OutriggerQueuedMaybeDuplicated, eval_time: 18m}
+      - alertname: OutriggerQueuedMaybeDuplicated
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "a may have stored a queued call twice. outrigger doctor checks deduplication."
+
+  - name: a call that is doubled before the first scrape counts
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_queue_maybe_duplicated_calls_total{instance="a"}', values: _x20 1x10}
+      - {series: 'outrigger_queue_maybe_duplicated_calls_total{instance="b"}', values: _x20 0x10}
+    alert_rule_test:
+      - {alertname: OutriggerQueuedMaybeDuplicated, eval_time: 18m}
+      - alertname: OutriggerQueuedMaybeDuplicated
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "a may have stored a queued call twice. outrigger doctor checks deduplication."
+
+  - name: a queue ages; a short outage is forgiven
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_queue_oldest_seconds{instance="a"}', values: 0+60x20}
+      - {series: 'outrigger_queue_oldest_seconds{instance="b"}', values: 0+60x6 4x14}
+    alert_rule_test:
+      - {alertname: OutriggerQueueOld, eval_time: 7m}
+      - alertname: OutriggerQueueOld
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "The queue of a is 10m 0s old. Keep its state directory, and run outrigger doctor."
+
+  - name: a queue fills; one with room, or with no limit, does not count
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_queue_bytes{instance="a"}', values: 90x10}
+      - {series: 'outrigger_queue_limit_bytes{instance="a"}', values: 100x10}
+      - {series: 'outrigger_queue_bytes{instance="b"}', values: 70x10}
+      - {series: 'outrigger_queue_limit_bytes{instance="b"}', values: 100x10}
+      - {series: 'outrigger_queue_bytes{instance="c"}', values: 0x10}
+      - {series: 'outrigger_queue_limit_bytes{instance="c"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: OutriggerQueueNearlyFull, eval_time: 1m}
+      - alertname: OutriggerQueueNearlyFull
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: "The queue of a is 90% full, and a full one refuses calls. Run outrigger doctor."
+
+  - name: a key window stays short
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_key_window_seconds{instance="a"}', values: 300x20}
+      - {series: 'outrigger_key_window_wanted_seconds{instance="a"}', values: 3600x20}
+      - {series: 'outrigger_key_window_seconds{instance="b"}', values: 3600x20}
+      - {series: 'outrigger_key_window_wanted_seconds{instance="b"}', values: 3600x20}
+    alert_rule_test:
+      - {alertname: OutriggerKeyWindowShort, eval_time: 12m}
+      - alertname: OutriggerKeyWindowShort
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "a remembers keys for only 5m 0s, so a later repeat is stored twice. Its log names the limit."
+
+  - name: a config stays faulty; one that is mended at once is forgiven
+    interval: 1m
+    input_series:
+      - {series: 'outrigger_config_fault{instance="a"}', values: 1x10}
+      - {series: 'outrigger_config_fault{instance="b"}', values: 0 0 1 1 0x6}
+    alert_rule_test:
+      - {alertname: OutriggerConfigFault, eval_time: 1m}
+      - alertname: OutriggerConfigFault
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: "a cannot use its config file or URL. Its log names the fault."

@@ -41,6 +41,7 @@ test("the schema refuses an unknown key at every level, and a value that would s
     [{ memory: 256 }, /memory/],
     [{ memory: "32MiB" }, /memory/],
     [{ disabled: "inserts" }, /disabled/],
+    [{ state: "my-claim" }, /state/],
     [{ runAsUser: 0 }, /runAsUser/],
     [{ settings: { "max-wait": 5 } }, /max-wait/],
     [{ resources: { limits: { memory: null } } }, /memory/],

@@ -6,7 +6,7 @@ import { hostPod, startCluster } from "./support/cluster.mjs";
 import { bind, makeImage, nodeImage, openImage, startNetwork } from "./support/containers.mjs";
 import { get, nodeHost, payload, spans, startClickHouse, user } from "./support/job.mjs";
 import { podRunner } from "./support/kubelet.mjs";
-import { eventually, root, run, version } from "./support/run.mjs";
+import { eventually, root, run, scratch, version } from "./support/run.mjs";
 
 const client = join(root, "clients/node");
 const hostImage = nodeImage(bind(client, "/node_modules/outrigger-client", true), bind(payload, "/traces.pb", true));
@@ -28,9 +28,9 @@ function create(t, kind, data) {
   t.after(() => cluster.kubectl(["delete", kind, "outrigger", "--ignore-not-found"]));
 }
 
-async function startPod(t, fields) {
+async function startPod(t, fields, claims) {
   const network = await startNetwork(t);
-  const pod = podRunner(cluster, cluster.admit(hostPod(fields)), network);
+  const pod = podRunner(cluster, cluster.admit(hostPod(fields)), network, claims);
   return { network, pod, sidecar: await pod.startSidecar(image) };
 }
 
@@ -73,6 +73,21 @@ for (const [name, securityContext, group] of [
     assert.equal(await restarted.stop(), 0, restarted.output);
   });
 }
+
+test("on a claim, a queued call outlives its pod, and the next pod stores it", async (t) => {
+  create(t, "Secret", { url: `clickhouse://${user.name}:${user.password}@127.0.0.1:9000/otel` });
+  const fields = { annotations: { "outrigger/state": "claim/queue" }, securityContext: { fsGroup: 2000 } };
+  const claims = { queue: scratch() };
+  const first = await startPod(t, fields, claims);
+  const receipt = await first.pod.runHost(hostImage, call("insert", { ack: "queued" }));
+  assert.equal(receipt.queued, true, receipt.message);
+  await first.sidecar.stop("SIGKILL");
+
+  const second = await startPod(t, fields, claims);
+  const clickhouse = await startClickHouse(t, second.network);
+  await eventually(() => assert.equal(clickhouse.countSpans(), spans), 60_000);
+  assert.equal(await second.sidecar.stop(), 0, second.sidecar.output);
+});
 
 test("a namespace with no Secret and no ConfigMap starts its pods, and can add the ConfigMap later", async (t) => {
   const { network, pod, sidecar } = await startPod(t);

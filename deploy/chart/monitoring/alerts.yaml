@@ -68,3 +68,46 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has spent its memory budget, so callers wait. If ClickHouse keeps up, raise it."
+
+      - alert: OutriggerQueuedCallRefused
+        expr: outrigger_queue_refused_calls > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} keeps queued calls that cannot be stored. outrigger queue lists them, and resends or discards them."
+
+      # The second half is for a new pod, which may count one while it recovers, before its first scrape.
+      - alert: OutriggerQueuedMaybeDuplicated
+        expr: |
+          increase(outrigger_queue_maybe_duplicated_calls_total[15m]) > 0
+            or (outrigger_queue_maybe_duplicated_calls_total > 0 unless outrigger_queue_maybe_duplicated_calls_total offset 15m)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} may have stored a queued call twice. outrigger doctor checks deduplication."
+
+      - alert: OutriggerQueueOld
+        expr: outrigger_queue_oldest_seconds > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The queue of {{ $labels.instance }} is {{ $value | humanizeDuration }} old. Keep its state directory, and run outrigger doctor."
+
+      - alert: OutriggerQueueNearlyFull
+        expr: outrigger_queue_bytes / outrigger_queue_limit_bytes > 0.8
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The queue of {{ $labels.instance }} is {{ $value | humanizePercentage }} full, and a full one refuses calls. Run outrigger doctor."
+
+      - alert: OutriggerKeyWindowShort
+        expr: outrigger_key_window_seconds < outrigger_key_window_wanted_seconds
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} remembers keys for only {{ $value | humanizeDuration }}, so a later repeat is stored twice. Its log names the limit."
+
+      - alert: OutriggerConfigFault
+        expr: outrigger_config_fault == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its config file or URL. Its log names the fault."

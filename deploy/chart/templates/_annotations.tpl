@@ -28,6 +28,10 @@ metricsPort:
   name: outrigger/metrics-port
   pattern: '^(0|102[4-9]|10[3-9][0-9]|1[1-9][0-9]{2}|[2-9][0-9]{3}|[1-5][0-9]{4}|6[0-4][0-9]{3})$'
   expected: a port from 1024 to 64999, or 0 for none
+state:
+  name: outrigger/state
+  pattern: '^(emptyDir|(claim|volume)/[a-z0-9]([-.a-z0-9]*[a-z0-9])?)$'
+  expected: emptyDir, claim/NAME or volume/NAME
 containers:
   name: outrigger/containers
   pattern: '^[-a-z0-9]+(, ?[-a-z0-9]+)*$'

@@ -43,6 +43,7 @@ Returns a pod template (metadata and spec, as YAML) with the sidecar added, just
 
   {{- $security := $spec.securityContext | default dict -}}
   {{- if and $additions.group (kindIs "invalid" $security.fsGroup) -}}
+    {{- if ne $own.state "emptyDir" }}{{ fail (include "outrigger.needsFsGroup" .) }}{{ end -}}
     {{- $groups := append ($security.supplementalGroups | default list) $additions.group | uniq -}}
     {{- $_ := set $spec "securityContext" (set $security "supplementalGroups" $groups) -}}
   {{- end -}}
@@ -93,5 +94,12 @@ Returns a pod template (metadata and spec, as YAML) with the sidecar added, just
 {{- if or (has $port .ports) (and .pod.spec.hostNetwork (not (get $given "outrigger/metrics-port"))) }}{{ $port = 0 }}{{ end -}}
 {{- $_ := set $own "metricsPort" $port -}}
 {{- $_ := set $own "metricsAddress" ($port | empty | ternary "" (printf ":%d" $port)) -}}
+
+{{- $name := base $own.state -}}
+{{- $isEmptyDir := eq $own.state "emptyDir" -}}
+{{- $_ := set $own "stateVolume" (hasPrefix "volume/" $own.state | ternary $name "outrigger-state") -}}
+{{- $_ := set $own "stateSubPath" ($isEmptyDir | ternary "" "outrigger") -}}
+{{- $_ := set $own "stateEmptyDir" ($isEmptyDir | ternary "outrigger-state" "") -}}
+{{- $_ := set $own "stateClaim" (hasPrefix "claim/" $own.state | ternary (dict "claimName" $name) dict) -}}
 {{- toJson $own -}}
 {{- end -}}

@@ -66,12 +66,17 @@ spec:
       terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts:
         - {name: outrigger-socket, mountPath: {{ dir $socket }}}
-        - {name: outrigger-state, mountPath: /var/lib/outrigger}
+        - {name: {{ toJson $pod.stateVolume }}, mountPath: /var/lib/outrigger, subPath: {{ toJson $pod.stateSubPath }}}
         - {name: outrigger-config, mountPath: /etc/outrigger, readOnly: true}
   volumes:
     - {name: outrigger-socket, emptyDir: {medium: Memory}}
-    # No sizeLimit, which would evict the whole pod. The sidecar bounds its own spool.
-    - {name: outrigger-state, emptyDir: {}}
+    {{- with $pod.stateEmptyDir }}
+    # No sizeLimit, which would evict the whole pod. The sidecar bounds its own files.
+    - {name: {{ toJson . }}, emptyDir: {}}
+    {{- end }}
+    {{- with $pod.stateClaim }}
+    - {name: outrigger-state, persistentVolumeClaim: {{ toJson . }}}
+    {{- end }}
     - name: outrigger-config
       projected:
         sources:
@@ -100,6 +105,11 @@ host:
     {{- end }}
   volumeMounts:
     - {name: outrigger-socket, mountPath: {{ dir $socket }}, readOnly: true}
+{{- end -}}
+
+{{/* Why a pod is refused that keeps its state on a volume which the sidecar could not write to. */}}
+{{- define "outrigger.needsFsGroup" -}}
+outrigger/state needs securityContext.fsGroup in the pod, so that the sidecar may write to the volume
 {{- end -}}
 
 {{/* The field by which an addition is found to be there already. It is "name" for all other lists. */}}

@@ -3,9 +3,11 @@
 {{- range list "threads" "memory" "disabled" "metricsAddress" -}}
   {{- $_ := set $pod . (dict "cel" (print "variables." .) "if" (printf "variables.%s != ''" .)) -}}
 {{- end -}}
-{{- range list "secret" "configMap" "memoryRequest" "memoryLimit" -}}
+{{- range list "secret" "configMap" "memoryRequest" "memoryLimit" "stateVolume" "stateSubPath" -}}
   {{- $_ := set $pod . (dict "cel" (print "variables." .)) -}}
 {{- end -}}
+{{- $_ := set $pod "stateEmptyDir" (dict "cel" "variables.stateVolume" "if" "!variables.state.matches('^(claim|volume)/')") -}}
+{{- $_ := set $pod "stateClaim" (dict "cel" "{'claimName': variables.state.split('/')[1]}" "if" "variables.state.startsWith('claim/')") -}}
 {{- $additions := include "outrigger.additions" (dict "chart" . "pod" $pod) | fromYaml -}}
 apiVersion: {{ include "outrigger.policyAPI" . }}
 kind: MutatingAdmissionPolicy
@@ -51,6 +53,11 @@ spec:
         ? 0 : int(variables.metricsPort)
     - name: metricsAddress
       expression: "variables.port == 0 ? '' : ':' + string(variables.port)"
+    - name: stateVolume
+      expression: "variables.state.startsWith('volume/') ? variables.state.split('/')[1] : 'outrigger-state'"
+    # A folder of its own, since the volume may hold the host's files too.
+    - name: stateSubPath
+      expression: "variables.state == 'emptyDir' ? '' : 'outrigger'"
     - name: hosts
       expression: >-
         object.spec.containers.transformList(i, c,

@@ -26,6 +26,21 @@ spec:
       expression: variables.pod.metadata.?annotations.orValue({})
     - name: unknown
       expression: variables.given.filter(name, name.startsWith('outrigger/') && !(name in {{ toJson $known }}))
+    - name: state
+      expression: >-
+        variables.given[?'outrigger/state'].orValue('') != '' ? string(variables.given['outrigger/state']) : {{ toJson .Values.state }}
+    - name: stateVolumes
+      expression: variables.pod.spec.?volumes.orValue([]).filter(v, 'volume/' + v.name == variables.state)
+    - name: hasClaimForEachPod
+      expression: dyn(object).spec.?volumeClaimTemplates.orValue([]).exists(t, 'volume/' + t.metadata.name == variables.state)
+    - name: hasOneClaim
+      expression: >-
+        variables.state.startsWith('claim/')
+        || (!variables.hasClaimForEachPod && variables.stateVolumes.exists(v, has(v.persistentVolumeClaim)))
+    - name: runsOnePodAtATime
+      expression: >-
+        request.kind.kind == 'Pod' || (dyn(object).spec.?replicas.orValue(1) <= 1
+          && (request.kind.kind == 'StatefulSet' || dyn(object).spec.?strategy.?type.orValue('') == 'Recreate'))
   validations:
     - expression: variables.pod.metadata.labels['outrigger/inject'] == 'true'
       message: the label outrigger/inject must be "true" or "false"
@@ -40,6 +55,17 @@ spec:
         variables.given[?'outrigger/containers'].orValue('').replace(' ', '').split(',')
           .all(name, name == '' || variables.pod.spec.containers.exists(c, c.name == name))
       message: outrigger/containers names a container that the pod lacks
+    - expression: "!variables.state.startsWith('volume/') || variables.hasClaimForEachPod || size(variables.stateVolumes) > 0"
+      message: outrigger/state names a volume that the pod lacks
+    # A second sidecar would find the directory locked, and keep its host from starting.
+    - expression: "!variables.hasOneClaim || variables.runsOnePodAtATime"
+      message: >-
+        the claim of outrigger/state serves one pod at a time: use one replica and the strategy Recreate,
+        or a StatefulSet's volumeClaimTemplate
+    {{- if .Values.runAsGroup }}
+    - expression: variables.state == 'emptyDir' || variables.pod.spec.?securityContext.?fsGroup.hasValue()
+      message: {{ include "outrigger.needsFsGroup" . }}
+    {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

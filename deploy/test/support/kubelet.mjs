@@ -1,12 +1,22 @@
 // Runs an admitted pod from its spec alone, by the kubelet's rules for volumes, variables and users.
 import assert from "node:assert/strict";
-import { chmodSync, chownSync, lstatSync, mkdtempSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  chownSync,
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  renameSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, join } from "node:path";
 import { sidecarOf } from "./cluster.mjs";
 import { bind, startContainer } from "./containers.mjs";
 import { eventually, scratch } from "./run.mjs";
 
-export function podRunner(cluster, { metadata, spec }, network) {
+/** `claims` has the directory of each PersistentVolumeClaim. */
+export function podRunner(cluster, { metadata, spec }, network, claims = {}) {
   const { fsGroup, supplementalGroups = [] } = spec.securityContext;
 
   function dataOf(kind, { name, optional }) {
@@ -36,11 +46,21 @@ export function podRunner(cluster, { metadata, spec }, network) {
   }
 
   const volumes = {};
-  for (const { name } of spec.volumes) {
-    volumes[name] = scratch();
+  for (const { name, persistentVolumeClaim } of spec.volumes) {
+    volumes[name] = persistentVolumeClaim ? claims[persistentVolumeClaim.claimName] : scratch();
+    // A new disk is root's alone, where an emptyDir is everyone's.
+    const mode = persistentVolumeClaim ? 0o755 : 0o777;
     chownSync(volumes[name], 0, fsGroup ?? 0);
-    chmodSync(volumes[name], fsGroup === undefined ? 0o777 : 0o2777);
+    chmodSync(volumes[name], fsGroup === undefined ? mode : mode | 0o2070);
   }
+
+  // A subPath is created with its volume's mode.
+  function mount({ name, mountPath, subPath = "", readOnly }) {
+    const source = join(volumes[name], subPath);
+    if (mkdirSync(source, { recursive: true })) chmodSync(source, lstatSync(volumes[name]).mode);
+    return bind(source, mountPath, readOnly);
+  }
+
   function syncVolumes() {
     for (const { name, projected } of spec.volumes) if (projected) project(volumes[name], projected);
   }
@@ -58,7 +78,7 @@ export function podRunner(cluster, { metadata, spec }, network) {
       uid: runAsUser,
       gid: runAsGroup,
       groups: [...supplementalGroups, ...(fsGroup === undefined ? [] : [fsGroup])],
-      mounts: container.volumeMounts.map(({ name, mountPath, readOnly }) => bind(volumes[name], mountPath, readOnly)),
+      mounts: container.volumeMounts.map(mount),
       memoryBytes: limit && Number(limit.match(/^(\d+)Mi$/)[1]) * 2 ** 20,
       network: network.path,
       ...overrides,
