@@ -27,12 +27,14 @@ const hurriedFlush = 2 * time.Second
 // Options are what a sidecar is started with.
 type Options struct {
 	Config config.Config
-	// Reload reads the settings again, after the config file has changed.
-	Reload  func() (config.Config, error)
+	// Live gave Config, and gives the settings after the config file has changed.
+	Live    *config.Live
 	Release string
 	// Hurry closes when the shutdown should no longer wait for hosts.
 	Hurry <-chan struct{}
 	Log   *slog.Logger
+	// LogLevel is Log's, and follows the config file.
+	LogLevel *slog.LevelVar
 }
 
 // Serve runs the sidecar until ctx ends, and then until its hosts are done or the grace period is.
@@ -80,10 +82,16 @@ func Serve(ctx context.Context, options Options) (err error) {
 		Connect:  func(login clickhouse.Options) (write.Server, error) { return write.Connect(login, pool) },
 		RetryFor: settings.RetryFor, Ledger: state.ledger, Metrics: recorder, Log: log,
 	})
+	held := &heldBatches{writer: writer}
+	ready := held.hold(state.recovered, settings)
 	dispatcher = call.NewDispatcher(call.Options{
 		Config: settings, Sizing: sizing, Release: options.Release, Writer: writer, Ledger: state.ledger, Queue: state.queue,
 		Metrics: recorder, Log: log,
-	}, state.recovered)
+	}, ready)
+	reloads := &reloader{
+		live: options.Live, level: options.LogLevel, dispatcher: dispatcher, held: held, recorder: recorder, log: log, current: settings,
+	}
+	reloads.publish()
 	socket := server.Start(listener, server.Options{
 		Dispatcher: dispatcher, MaxConnections: settings.MaxConnections, Metrics: recorder, Log: log,
 		Hello: protocol.Hello{
@@ -101,7 +109,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 		"memoryBytes", sizing.MemoryBytes, "why", sizing.Reason, "recoveredBatches", len(state.recovered),
 		"queuedCalls", state.queue.Stats().Calls)
 
-	watchConfig(ctx, options, dispatcher)
+	reloads.watch(ctx)
 	return shutDown(context.WithoutCancel(ctx), options, socket, dispatcher)
 }
 

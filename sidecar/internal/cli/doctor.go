@@ -21,7 +21,7 @@ settings of serve, changes nothing, and exits with 1 if something is broken.`,
 	}
 	settings := addSettings(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		cfg, err := config.Load(settings) // a bad URL is one of the findings
+		_, cfg, err := config.Start(settings) // a bad file or URL is one of the findings
 		if err == nil && !doctor.Run(command.Context(), cfg, os.Stdout) {
 			return errReported
 		}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -21,7 +22,8 @@ func newServe() *cobra.Command {
 		Long: `Run the sidecar. Without --clickhouse it serves the decode and rows calls only.
 
 Each flag is also a variable (--max-wait is OUTRIGGER_MAX_WAIT) and a key of the
-YAML file. A flag beats a variable, which beats the file.
+YAML file. A flag beats a variable, which beats the file. A fault in the file or
+in a URL does not stop it: it logs the fault, and uses the last good settings.
 
 After SIGTERM it serves connected hosts until they close or --grace nears its
 end, writes what it took, and exits. A second signal hurries it.`,
@@ -35,16 +37,12 @@ end, writes what it took, and exits. A second signal hurries it.`,
 }
 
 func serve(ctx context.Context, settings settingFlags) error {
-	var level slog.LevelVar
-	load := func() (config.Config, error) {
-		cfg, err := settings.load()
-		if err == nil {
-			err = level.UnmarshalText([]byte(cfg.LogLevel))
-		}
-		return cfg, err
-	}
-	cfg, err := load()
+	live, cfg, err := config.Start(settings)
 	if err != nil {
+		return err
+	}
+	var level slog.LevelVar
+	if err := level.UnmarshalText([]byte(cfg.LogLevel)); err != nil {
 		return err
 	}
 	log := newLogger(&level)
@@ -65,7 +63,12 @@ func serve(ctx context.Context, settings settingFlags) error {
 		<-signals
 		close(hurry)
 	}()
-	return app.Serve(ctx, app.Options{Config: cfg, Reload: load, Release: version, Hurry: hurry, Log: log})
+	err = app.Serve(ctx, app.Options{Config: cfg, Live: live, Release: version, Hurry: hurry, Log: log, LogLevel: &level})
+	if err != nil && cfg.Fault != nil {
+		// The fault may be why the socket or the state directory is the wrong one.
+		return fmt.Errorf("%w; the settings have a fault: %w", err, cfg.Fault)
+	}
+	return err
 }
 
 func newLogger(level slog.Leveler) *slog.Logger {

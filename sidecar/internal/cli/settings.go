@@ -3,14 +3,12 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/config"
 )
 
@@ -60,31 +58,12 @@ func (f settingFlag) Set(text string) error {
 	return nil
 }
 
-func (given settingFlags) load() (config.Config, error) {
-	cfg, err := config.Load(given)
-	if err != nil {
-		return cfg, err
-	}
-	for _, name := range slices.Sorted(maps.Keys(cfg.Tenants)) {
-		url := cfg.Tenants[name].ClickHouse.URL
-		if url == "" {
-			continue
-		}
-		if err := clickhouse.CheckURL(url); err != nil && name == "" {
-			return cfg, fmt.Errorf("clickhouse: %w", err)
-		} else if err != nil {
-			return cfg, fmt.Errorf("%s: tenant %q: clickhouse: %w", cfg.File, name, err)
-		}
-	}
-	return cfg, nil
-}
-
-// socket reads the file only when it must, so that a bad edit of it does not fail a probe.
+// socket finds the socket as serve does, so that a bad edit of the file does not fail a probe.
 func (given settingFlags) socket() (string, error) {
 	if socket := strings.TrimSpace(cmp.Or(given["socket"], os.Getenv("OUTRIGGER_SOCKET"))); socket != "" {
 		return socket, nil
 	}
-	cfg, err := config.Load(given)
+	_, cfg, err := config.Start(given)
 	return cfg.Socket, err
 }
 

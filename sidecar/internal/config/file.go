@@ -1,7 +1,9 @@
 package config
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -24,21 +26,46 @@ type section struct {
 	tables   []*section
 	// builtin and mappings are nil when the section has none of its own.
 	builtin, mappings *yaml.Node
+	// blank is set for a file with nothing but space and comments.
+	blank bool
 }
 
-// readFile reads the YAML file. An empty path is an empty file.
-func readFile(path string) (*section, error) {
+func (s *section) setsAnything() bool {
+	return len(s.settings)+len(s.tenants)+len(s.tables) > 0 || s.builtin != nil || s.mappings != nil
+}
+
+// Content is what reading the file gave at one moment. It can be compared with ==.
+type Content struct {
+	text string
+	// failure is why the file could not be read, or empty.
+	failure string
+}
+
+// ReadContent reads the YAML file. An empty path is an empty file.
+func ReadContent(path string) Content {
 	if path == "" {
-		return &section{}, nil
+		return Content{}
 	}
-	var top *section
-	node, err := readDocument(path)
-	if err == nil {
-		top, err = readSection(path, node, ProcessScope)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return Content{failure: errors.Unwrap(err).Error()} // parseFile names the file
 	}
+	return Content{text: string(text)}
+}
+
+func parseFile(path string, content Content) (*section, error) {
+	if content.failure != "" {
+		return nil, fmt.Errorf("%s: %s", path, content.failure)
+	}
+	node, err := parseDocument(content.text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	top, err := readSection(path, node, ProcessScope)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	top.blank = node == nil
 	return top, nil
 }
 
@@ -64,7 +91,9 @@ func readSection(path string, node *yaml.Node, scope Scope) (*section, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, valid, lines := &section{}, keysFrom(scope), map[string]int{}
+	result := &section{}
+	valid := keysFrom(scope)
+	lines := map[string]int{}
 	for _, pair := range pairs {
 		key, err := choose(pair.key, "key", valid)
 		if err != nil {

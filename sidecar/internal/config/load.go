@@ -14,6 +14,7 @@ import (
 const (
 	variablePrefix = "OUTRIGGER_"
 	fileSetting    = "config"
+	urlSetting     = "clickhouse"
 )
 
 // Default returns the configuration that no flag, variable or file has changed.
@@ -28,8 +29,16 @@ func Default() Config {
 // Load reads the configuration. flags holds the text of the flags that were given, by name. A flag
 // beats its variable, which beats the file; empty text is the same as none.
 func Load(flags map[string]string) (Config, error) {
-	var overrides []assignment
-	var path string
+	overrides, path := readOverrides(flags)
+	file, err := parseFile(path, ReadContent(path))
+	if err != nil {
+		return Config{}, err
+	}
+	return assemble(file, overrides)
+}
+
+// readOverrides returns the flags and variables that are set, and the path of the file.
+func readOverrides(flags map[string]string) (overrides []assignment, path string) {
 	for _, setting := range Settings {
 		given := assignment{setting, strings.TrimSpace(flags[setting.Name]), "--" + setting.Name}
 		if given.text == "" {
@@ -42,11 +51,7 @@ func Load(flags map[string]string) (Config, error) {
 			path = given.text
 		}
 	}
-	file, err := readFile(path)
-	if err != nil {
-		return Config{}, err
-	}
-	return assemble(file, overrides)
+	return overrides, path
 }
 
 // An assignment is a setting's text, and where the user wrote it.
@@ -65,19 +70,35 @@ func apply(assignments []assignment, config *Config, tenant *Tenant) error {
 	return nil
 }
 
-func assemble(file *section, overrides []assignment) (Config, error) {
-	var top []assignment
+func defaults() (all []assignment) {
 	for _, setting := range Settings {
 		if setting.Default != "" {
-			top = append(top, assignment{setting, setting.Default, "the default of " + setting.Name})
+			all = append(all, assignment{setting, setting.Default, "the default of " + setting.Name})
 		}
 	}
-	top = slices.Concat(top, file.settings, overrides)
+	return all
+}
+
+// assembleProcess returns settings without any tenant.
+func assembleProcess(fromFile, overrides []assignment) (Config, error) {
+	config := Config{Tenants: map[string]Tenant{}}
+	if err := apply(slices.Concat(defaults(), fromFile, overrides), &config, &Tenant{}); err != nil {
+		return Config{}, err
+	}
+	config.StateDir = cmp.Or(config.StateDir, config.Socket+".state")
+	return config, nil
+}
+
+func assemble(file *section, overrides []assignment) (Config, error) {
+	config, err := assembleProcess(file.settings, overrides)
+	if err != nil {
+		return Config{}, err
+	}
+	top := slices.Concat(defaults(), file.settings, overrides)
 	inherited := slices.DeleteFunc(slices.Clone(top), func(a assignment) bool { return a.setting.Scope < TenantScope })
 
-	config := Config{Tenants: map[string]Tenant{}}
-	var err error
-	if config.Tenants[""], err = assembleTenant(&config, top, file, &section{}); err != nil {
+	config.Tenants[""], err = assembleTenant(&config, top, file, &section{})
+	if err != nil {
 		return Config{}, err
 	}
 	for _, own := range file.tenants {
@@ -91,9 +112,6 @@ func assemble(file *section, overrides []assignment) (Config, error) {
 		config.Tenants[own.name] = tenant
 	}
 
-	if config.StateDir == "" {
-		config.StateDir = config.Socket + ".state"
-	}
 	if config.Profiling && config.Metrics == "" {
 		return Config{}, errors.New("profiling is served on the metrics address, so set metrics too")
 	}

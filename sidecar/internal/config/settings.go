@@ -59,7 +59,7 @@ var Settings = []Setting{
 		func(c *Config, _ *Tenant) setter { return into(&c.Socket, parseSocket) },
 	},
 	{
-		"clickhouse", "URL", "", DestinationScope, "clickhouse://user:password@host:9000/db or http(s)://host:8123/db",
+		urlSetting, "URL", "", DestinationScope, "clickhouse://user:password@host:9000/db or http(s)://host:8123/db",
 		func(_ *Config, t *Tenant) setter { return into(&t.ClickHouse.URL, verbatim) },
 	},
 	{

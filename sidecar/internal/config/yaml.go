@@ -1,11 +1,9 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,14 +11,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// readDocument returns the top of a YAML file, or nil if the file holds nothing.
-func readDocument(path string) (*yaml.Node, error) {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, errors.Unwrap(err) // the caller names the file
-	}
+// parseDocument returns the top of a YAML file, or nil if the file holds nothing.
+func parseDocument(content string) (*yaml.Node, error) {
 	var top *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+	for decoder := yaml.NewDecoder(strings.NewReader(content)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -40,9 +34,9 @@ func readDocument(path string) (*yaml.Node, error) {
 var bracketsInList = regexp.MustCompile(`^[^#]*: +[\[{][^'#]*\w\[`)
 
 // syntaxError adds the likely cause where that is hard to see, as in text copied from a web page.
-func syntaxError(err error, content []byte) error {
+func syntaxError(err error, content string) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	for i, line := range strings.Split(string(content), "\n") {
+	for i, line := range strings.Split(content, "\n") {
 		switch {
 		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 			return fmt.Errorf("%s; line %d is indented with a tab, and YAML needs spaces", message, i+1)

@@ -17,6 +17,9 @@ import (
 func Run(ctx context.Context, cfg config.Config, out io.Writer) (ok bool) {
 	r := &report{out: out}
 	r.section("Sidecar")
+	if cfg.Fault != nil {
+		r.fail(advise("correct the setting; a running sidecar reads a mended file by itself."), "The settings have a fault: %v.", cfg.Fault)
+	}
 	running := checkSocket(ctx, r, cfg.Socket)
 	checkStateDir(r, cfg, running != nil)
 	checkLimits(r, cfg, running)
