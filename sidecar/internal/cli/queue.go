@@ -32,7 +32,7 @@ refused for good. The sidecar keeps those until you decide: resend puts them
 back in the queue, for when the cause is mended, and discard deletes them.`,
 		Example: `  outrigger queue
   outrigger queue resend --all
-  outrigger queue discard ID`,
+  outrigger queue discard f53b0f7862d97906`,
 		Args:      cobra.ArbitraryArgs,
 		ValidArgs: []string{string(protocol.Resend), string(protocol.Discard)},
 	}
