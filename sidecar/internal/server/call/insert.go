@@ -108,7 +108,8 @@ func (c *call) claimKey() (complete bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if r.header.MadeUpKey {
+	// A later piece can fail long after, and its caller is then told to repeat them all.
+	if r.header.MadeUpKey && !r.mayHaveOtherPieces() {
 		claim.MadeUp()
 	}
 	c.insert.rows = c.newRows(claim)
