@@ -1,10 +1,17 @@
 // Sends the user's own OTLP files.
 import { readFile, stat } from "node:fs/promises";
 import { resolve, sep } from "node:path";
+import protobuf from "protobufjs";
 
 const AT_ONCE = 16;
 const SIGNALS = { traces: /trace|span/, logs: /(?<![a-z])log/, metrics: /metric/, profiles: /profil/ };
 const ENCODINGS = { gz: "gzip", zst: "zstd", sz: "snappy" };
+/** A response has field 1, and a google.rpc.Status field 2, so one message reads both. */
+const Reply = protobuf
+  .parse(`syntax = "proto3";
+    message Reply { PartialSuccess partial_success = 1; string message = 2; }
+    message PartialSuccess { string error_message = 2; }`)
+  .root.lookupType("Reply");
 
 /** Checks a file, and works out from its name, or else its folder's, how to send it. */
 export async function describeFile(path) {
@@ -27,7 +34,7 @@ function signalOf(name) {
     .sort((a, b) => a.at - b.at)[0]?.signal;
 }
 
-/** Posts files to an OTLP/HTTP endpoint, and returns a line for each one that it refused. */
+/** Posts files to an OTLP/HTTP endpoint, and returns a line for each one that it refused, wholly or in part. */
 export async function sendFiles(url, files, progress) {
   const failures = [];
   const waiting = files.values();
@@ -37,16 +44,18 @@ export async function sendFiles(url, files, progress) {
       const body = await readFile(path);
       progress.sent();
       const response = await fetch(`${url}/v1/${signal}`, { method: "POST", headers, body });
-      const reply = Buffer.from(await response.arrayBuffer());
-      if (response.ok) progress.stored();
-      else failures.push(`${path}: ${messageOf(reply, headers["content-type"])}`);
+      const complaint = await complaintOf(response);
+      if (response.ok) progress.queued();
+      if (complaint) failures.push(`${path}: ${complaint}`);
     }
   };
   await Promise.all(Array.from({ length: AT_ONCE }, send));
   return failures;
 }
 
-/** Reads the example host's google.rpc.Status, whose text follows a tag and a two-byte length. */
-function messageOf(reply, contentType) {
-  return contentType === "application/json" ? JSON.parse(reply).message : reply.subarray(3).toString();
+/** Returns the message of a failure or a partial success. */
+async function complaintOf(response) {
+  const isJson = response.headers.get("content-type") === "application/json";
+  const reply = isJson ? await response.json() : Reply.decode(new Uint8Array(await response.arrayBuffer()));
+  return response.ok ? reply.partialSuccess?.errorMessage : reply.message;
 }

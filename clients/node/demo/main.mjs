@@ -2,11 +2,15 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Outrigger } from "outrigger-client";
 import { countRows, display, isHttp } from "./database.mjs";
 import { describeFile, sendFiles } from "./files.mjs";
 import { startClickHouse, startHost, startSidecar, stopAll } from "./processes.mjs";
 import { Progress, report, say, sayField } from "./report.mjs";
+
+/** The demo gives up on a queue that has not shrunk for this long. */
+const STALL_MS = 20_000;
 
 const directory = mkdtempSync(join(tmpdir(), "outrigger-"));
 const socket = join(directory, "outrigger.sock");
@@ -65,15 +69,36 @@ async function demo(paths) {
   progress.end();
 
   const delay = await host.measure();
-  const { tables, cpuMicros } = await sidecarStats(outrigger);
+  say("  Waiting until ClickHouse holds it all");
+  const { tables, cpuMicros, queue } = await awaitDrain(outrigger);
   const rowsAfter = rowsBefore && (await count());
   const counts = rowsAfter && new Map([...rowsAfter].map(([name, rows]) => [name, rows - (rowsBefore.get(name) ?? 0)]));
   report({ counts, tables, cpuMicros: cpuMicros - before.cpuMicros, delay });
   await outrigger.close();
-  if (failures.length === 0) return;
-  // An exporter does not pass on why the host refused it.
-  if (files.length === 0) failures.push(`The sidecar's log ends:`, ...sidecar.output.trim().split("\n").slice(-2));
-  throw new Error(`\n${failures.join("\n")}`);
+  // A sender is not told the real cause.
+  if (failures.length > 0) failures.push(...endOfLog(host));
+  const unstored = queue.calls + queue.refused;
+  if (unstored > 0) failures.push(`Requests that were queued, and not stored: ${unstored}`, ...endOfLog(sidecar));
+  if (failures.length > 0) throw new Error(`\n${failures.join("\n")}`);
+}
+
+function endOfLog({ name, output }) {
+  return [`The log of ${name} ends:`, ...output.trim().split("\n").slice(-2)];
+}
+
+/** Returns the sidecar's stats once its queue is empty, or has stalled. */
+async function awaitDrain(outrigger) {
+  let fewest = Infinity;
+  let deadline;
+  for (;;) {
+    const stats = await sidecarStats(outrigger);
+    if (stats.queue.calls < fewest) {
+      fewest = stats.queue.calls;
+      deadline = Date.now() + STALL_MS;
+    }
+    if (fewest === 0 || Date.now() > deadline) return stats;
+    await sleep(100);
+  }
 }
 
 async function sidecarStats(outrigger) {

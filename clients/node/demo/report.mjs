@@ -17,12 +17,12 @@ export function sayField(label, value, columns = LABEL_COLUMNS) {
   say(`  ${label.padEnd(columns - 1)} ${value}`);
 }
 
-/** Shows how much is sent, and how much of that ClickHouse holds. */
+/** Shows how much is sent, and how much of that the sidecar has queued. */
 export class Progress {
   #total = 0;
   #unit = "";
   #sent = 0;
-  #stored = 0;
+  #queued = 0;
 
   start(total, unit) {
     this.#total = total;
@@ -35,8 +35,8 @@ export class Progress {
     this.#draw(this.#sent < this.#total && this.#sent % Math.ceil(this.#total / 4) === 0);
   }
 
-  stored() {
-    this.#stored++;
+  queued() {
+    this.#queued++;
     this.#draw(false);
   }
 
@@ -51,8 +51,8 @@ export class Progress {
 
   #line() {
     const cells = (count) => Math.floor((BAR_COLUMNS * count) / this.#total);
-    const bar = "█".repeat(cells(this.#stored)).padEnd(cells(this.#sent), "▒").padEnd(BAR_COLUMNS, "·");
-    return `  ${terminal ? `${bar}  ` : ""}${this.#sent} of ${this.#total} ${this.#unit} sent, ${this.#stored} stored`;
+    const bar = "█".repeat(cells(this.#queued)).padEnd(cells(this.#sent), "▒").padEnd(BAR_COLUMNS, "·");
+    return `  ${terminal ? `${bar}  ` : ""}${this.#sent} of ${this.#total} ${this.#unit} sent, ${this.#queued} queued`;
   }
 }
 

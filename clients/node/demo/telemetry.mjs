@@ -97,7 +97,7 @@ export async function sendTelemetry(url, progress) {
       failures.add(`An export failed: ${error.message}`);
     });
     for (let n = 0; n < REQUESTS_PER_POD; n++) serveRequest(pod, n);
-    exports.push(pod.shutdown().then(() => failed || progress.stored()));
+    exports.push(pod.shutdown().then(() => failed || progress.queued()));
     progress.sent();
     await nextTurn();
   }

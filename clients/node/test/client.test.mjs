@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import { test } from "node:test";
-import { Outrigger, OutriggerError } from "outrigger-client";
+import { Outrigger, OutriggerError, otlpEndpoint } from "outrigger-client";
 import { mockSidecar } from "./support/mock.mjs";
 import { client, failure, numbered, receipt, until, withKillSwitch } from "./support/stack.mjs";
 
@@ -11,8 +11,9 @@ const stores = ({ id }, send) => send({ type: "result", id, receipt: { rows: 1 }
 const refuse = (id, code) => ({ type: "error", id, error: { code, message: code } });
 const forbidden = { insert: () => assert.fail("the fallback ran") };
 
-test("import and require give the same classes", () => {
-  assert.deepEqual({ ...createRequire(import.meta.url)("outrigger-client") }, { Outrigger, OutriggerError });
+test("import and require give the same exports", () => {
+  const required = createRequire(import.meta.url)("outrigger-client");
+  assert.deepEqual({ ...required }, { Outrigger, OutriggerError, otlpEndpoint });
 });
 
 test("a bad option is named", () => {

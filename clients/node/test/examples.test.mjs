@@ -10,10 +10,9 @@ import { resourceFromAttributes } from "@opentelemetry/resources";
 import { BatchLogRecordProcessor, LoggerProvider } from "@opentelemetry/sdk-logs";
 import { MeterProvider, PeriodicExportingMetricReader } from "@opentelemetry/sdk-metrics";
 import { BatchSpanProcessor, TracerProvider } from "@opentelemetry/sdk-trace";
-import protobuf from "protobufjs";
 import { repositoryPath, startHost } from "../demo/processes.mjs";
 import { readSettings } from "../dist/options.js";
-import { clickHouse, freshPath, jsonLines, node, payload, sidecar } from "./support/stack.mjs";
+import { clickHouse, client, drained, freshPath, jsonLines, node, payload, sidecar } from "./support/stack.mjs";
 
 const db = await clickHouse();
 const { socket } = await sidecar(db.tcp);
@@ -26,7 +25,7 @@ for (const [flavour, compression] of [
   ["proto", "gzip"],
   ["http", "none"],
 ]) {
-  test(`live exports of the JS SDK (${flavour}, ${compression}) land with the recorded values`, async () => {
+  test(`live exports of the JS SDK (${flavour}, ${compression}) land with the recorded values`, async (t) => {
     const exporter = async (name, signal) => {
       const exports = await import(`@opentelemetry/exporter-${name}-otlp-${flavour}`);
       const [, Exporter] = Object.entries(exports).find(([key]) => /^OTLP\w+Exporter$/.test(key));
@@ -56,6 +55,7 @@ for (const [flavour, compression] of [
     const latency = meter.createHistogram("latency", { advice: { explicitBucketBoundaries: [1, 10] } });
     for (const value of [0.5, 5, 7]) latency.record(value);
     await Promise.all([tracing.shutdown(), logging.shutdown(), metering.shutdown()]);
+    await drained(client(t, { socket }));
 
     const stored = (columns, table) => db.query(`SELECT ${columns} FROM ${table} WHERE ServiceName = '${flavour}'`);
     const ids = "toString(toUnixTimestamp64Nano(Timestamp)), TraceId, SpanId";
@@ -81,25 +81,13 @@ for (const [flavour, compression] of [
   });
 }
 
-test("the endpoint answers as OTLP asks", async () => {
-  const Status = protobuf.parse("message Status { optional string message = 2; }").root.lookupType("Status");
-  const post = async (url, body, type = "application/x-protobuf") => {
-    const response = await fetch(url, { method: "POST", body, headers: { "content-type": type } });
-    assert.equal(response.headers.get("content-type"), type);
-    const bytes = Buffer.from(await response.arrayBuffer());
-    return `${response.status} ${JSON.stringify(type.includes("json") ? JSON.parse(bytes) : Status.decode(bytes))}`;
-  };
-  const url = `${host.url}/v1/traces`;
-  assert.equal(await post(url, ""), "200 {}");
-  assert.equal(await post(`${url}?key=1`, "{}", "application/json"), "200 {}");
-  assert.match(await post(url, traces.body.subarray(0, 99)), /^400 \{"message":".+"\}$/);
-  assert.match(await post(url, "{", "application/json"), /^400 \{"message":".+"\}$/);
-  assert.match(await post(url, Buffer.alloc((64 << 20) + 1)), /^413 .*67108864/);
-  assert.match(await post(`${host.url}/v1/spans`, ""), /^404 /);
-  assert.equal((await fetch(url)).status, 405);
+test("the example endpoint logs the cause that it keeps from a sender, and stops in good order", async () => {
   const off = await startHost((await sidecar(db.tcp, { OUTRIGGER_THREADS: "0" })).socket);
-  assert.match(await post(`${off.url}/v1/traces`, traces.body), /^503 .*no new work/);
+  const response = await fetch(`${off.url}/v1/traces?token=secret`, { method: "POST", body: traces.body });
+  assert.equal(response.status, 503);
+  assert.doesNotMatch(await response.text(), /OUTRIGGER/);
   assert.equal(await off.stop(), 0);
+  assert.match(off.output, /^\/v1\/traces: .*no new work/m);
 });
 
 test("the queue worker stores a job that comes twice once, and falls back without a sidecar", async () => {
@@ -116,10 +104,10 @@ test("the queue worker stores a job that comes twice once, and falls back withou
   assert.equal(await db.count("events"), 10_001);
 });
 
-test("the manual's examples run, and it lists every option", async () => {
+test("the manual's examples run, and it lists every option", async (t) => {
   const manual = readFileSync(repositoryPath("docs/node.md"), "utf8");
   const text = manual + readFileSync(repositoryPath("clients/node/README.md"), "utf8");
-  const [endpoint, worker, events, readme, ...others] = Array.from(
+  const [endpoint, frameworks, worker, events, readme, ...others] = Array.from(
     text.matchAll(/```js\n(.*?)```/gs),
     ([, code]) => code,
   );
@@ -133,11 +121,13 @@ test("the manual's examples run, and it lists every option", async () => {
   const server = run(endpoint, { PORT: `${port}` });
   await once(server.child.stdout, "data");
   const before = await db.count("otel_traces");
-  const { status } = await fetch(`http://127.0.0.1:${port}`, { method: "POST", body: traces.body });
+  const { status } = await fetch(`http://127.0.0.1:${port}/v1/traces`, { method: "POST", body: traces.body });
   server.child.kill();
   await assert.rejects(server, { signal: "SIGTERM" });
+  await drained(client(t, { socket }));
   assert.deepEqual([status, await db.count("otel_traces")], [200, before + 50]);
 
+  assert.equal((await run(frameworks)).stderr, "");
   assert.equal((await run(worker)).stdout, "ack job-1\n");
   assert.match((await run(events)).stdout, /^outrigger is connected \n\{\} \S+\n$/);
   const file = freshPath(".pb");

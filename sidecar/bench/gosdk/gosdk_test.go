@@ -57,8 +57,7 @@ func wantRows(t *testing.T, db *chtest.DB, query string, rows ...string) {
 }
 
 // startHost runs the example host in front of a sidecar, and returns its URL.
-func startHost(t *testing.T, db *chtest.DB) string {
-	sidecar := rig.StartSidecar(t, db, rig.SidecarOptions{Config: "max-wait: 50ms"})
+func startHost(t *testing.T, sidecar *rig.Sidecar) string {
 	cmd := exec.Command("node", filepath.Join(must(proc.Root()), "clients", "node", "example", "otlp-endpoint.mjs"))
 	cmd.Env = append(os.Environ(), "HOST=127.0.0.1", "PORT=0", "OUTRIGGER_SOCKET="+sidecar.Socket)
 	host, listening := rig.Start(t, cmd), regexp.MustCompile(`listening on (\S+)\n`)
@@ -68,17 +67,18 @@ func startHost(t *testing.T, db *chtest.DB) string {
 
 func TestExportsLandAsTheyWereRecorded(t *testing.T) {
 	db := chtest.Shared(t)
-	url := startHost(t, db)
+	sidecar := rig.StartSidecar(t, db, rig.SidecarOptions{Config: "max-wait: 50ms"})
+	url := startHost(t, sidecar)
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { t.Error(err) }))
-	for name, test := range map[string]func(*testing.T, *chtest.DB, string){"traces": testTraces, "metrics": testMetrics, "logs": testLogs} {
+	for name, test := range map[string]func(*testing.T, *chtest.DB, *rig.Sidecar, string){"traces": testTraces, "metrics": testMetrics, "logs": testLogs} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, db, url+"/v1/"+name)
+			test(t, db, sidecar, url+"/v1/"+name)
 		})
 	}
 }
 
-func testTraces(t *testing.T, db *chtest.DB, url string) {
+func testTraces(t *testing.T, db *chtest.DB, sidecar *rig.Sidecar, url string) {
 	exporter := must(otlptracehttp.New(t.Context(), otlptracehttp.WithEndpointURL(url), otlptracehttp.WithCompression(otlptracehttp.GzipCompression)))
 	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(exporter))
 	tracer := provider.Tracer("shop", trace.WithInstrumentationVersion("1.2"))
@@ -93,6 +93,7 @@ func testTraces(t *testing.T, db *chtest.DB, url string) {
 	order.SetStatus(codes.Ok, "")
 	order.End(trace.WithTimestamp(start.Add(time.Second)))
 	rig.Check(t, provider.Shutdown(t.Context()))
+	rig.Check(t, sidecar.Drain())
 
 	traceID, orderID := order.SpanContext().TraceID(), order.SpanContext().SpanID()
 	wantRows(t, db, "SELECT SpanName, TraceId, SpanId, ParentSpanId, SpanKind, toUnixTimestamp64Nano(Timestamp), Duration, StatusCode, StatusMessage "+
@@ -106,7 +107,7 @@ func testTraces(t *testing.T, db *chtest.DB, url string) {
 		"['exception'] | 1700000000123456791 | no funds | "+callerIDs+" | [{'attempt':'2'}]")
 }
 
-func testMetrics(t *testing.T, db *chtest.DB, url string) {
+func testMetrics(t *testing.T, db *chtest.DB, sidecar *rig.Sidecar, url string) {
 	exporter := must(otlpmetrichttp.New(t.Context(), otlpmetrichttp.WithEndpointURL(url)))
 	provider := sdkmetric.NewMeterProvider(sdkmetric.WithResource(service), sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)),
 		sdkmetric.WithView(sdkmetric.NewView(sdkmetric.Instrument{Name: "change"},
@@ -124,6 +125,7 @@ func testMetrics(t *testing.T, db *chtest.DB, url string) {
 	}
 	change.Record(ctx, -0.375)
 	rig.Check(t, provider.Shutdown(ctx))
+	rig.Check(t, sidecar.Drain())
 
 	wantRows(t, db, "SELECT ServiceName, MetricName, MetricUnit, MetricDescription, Attributes, Value, IsMonotonic, AggregationTemporality, "+
 		"now() - 600 < StartTimeUnix AND StartTimeUnix <= TimeUnix AND TimeUnix <= now() FROM otel_metrics_sum ORDER BY MetricName",
@@ -136,7 +138,7 @@ func testMetrics(t *testing.T, db *chtest.DB, url string) {
 		"FROM otel_metrics_exponential_histogram", "change | 5 | 33.625 | -0.375 | 24 | 0 | 1 | 1 | [1,1,0,1] | -2 | [1]")
 }
 
-func testLogs(t *testing.T, db *chtest.DB, url string) {
+func testLogs(t *testing.T, db *chtest.DB, sidecar *rig.Sidecar, url string) {
 	exporter := must(otlploghttp.New(t.Context(), otlploghttp.WithEndpointURL(url), otlploghttp.WithCompression(otlploghttp.GzipCompression)))
 	provider := sdklog.NewLoggerProvider(sdklog.WithResource(service), sdklog.WithProcessor(sdklog.NewBatchProcessor(exporter)))
 	logger := provider.Logger("shop")
@@ -152,6 +154,7 @@ func testLogs(t *testing.T, db *chtest.DB, url string) {
 	event.SetBody(attribute.MapValue(attribute.Float64("total", 9.5), attribute.ByteSlice("receipt", []byte{1, 2})))
 	logger.Emit(t.Context(), event)
 	rig.Check(t, provider.Shutdown(t.Context()))
+	rig.Check(t, sidecar.Drain())
 
 	wantRows(t, db, "SELECT toUnixTimestamp64Nano(Timestamp), ServiceName, ScopeName, TraceId, SpanId, TraceFlags, SeverityNumber, SeverityText, "+
 		"EventName, Body, LogAttributes FROM otel_logs ORDER BY Timestamp",

@@ -75,5 +75,13 @@ func (s *Sidecar) Send(payload Payload) (wait func() error, err error) {
 // Flush sends the open batches on their way.
 func (s *Sidecar) Flush() error { return s.client.Flush(context.Background()) }
 
+// Drain waits until the queue is empty.
+func (s *Sidecar) Drain() error {
+	return s.process.WaitUntil(func() bool {
+		stats, err := s.client.Stats(context.Background())
+		return err == nil && stats.Queue.Calls == 0
+	})
+}
+
 // Process returns the sidecar's process.
 func (s *Sidecar) Process() *proc.Process { return s.process }

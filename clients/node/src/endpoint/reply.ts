@@ -41,7 +41,7 @@ function partialSuccessOf({ rejected, unlisted = 0 }: Receipt, signal: Signal): 
 
 /** The items of profiles are samples, but OTLP counts the profiles that they belong to. */
 function countProfiles(paths: string[]): number {
-  const profiles = new Set(paths.map((path) => path.replace(/\.samples?\[.*/, "")));
+  const profiles = new Set(paths.map((path) => path.replace(/\.samples\[.*/, "")));
   return Math.max(1, profiles.size);
 }
 

@@ -106,6 +106,9 @@ export async function until(condition) {
   }
 }
 
+/** Waits until a client's sidecar has stored all that it has queued. */
+export const drained = (outrigger) => until(async () => (await outrigger.stats()).sidecar?.queue.calls === 0);
+
 /** Runs Node in the package's folder, under a wrapping command if one is given. It must exit by itself, with code 0. */
 export function node(args, env = {}, wrapper = []) {
   const options = { cwd: repositoryPath("clients/node"), env: { ...process.env, ...env }, timeout: 25_000 };
