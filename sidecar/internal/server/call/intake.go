@@ -1,11 +1,10 @@
 package call
 
 import (
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/pierrec/lz4/v4"
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/rows"
@@ -128,8 +127,12 @@ func (c *call) prepareIntake(segments []rows.Segment) {
 		return
 	}
 	// Without room for this, the body goes as it is.
-	if buffer, err := c.body.account.Alloc(s2.MaxEncodedLen(len(body))); err == nil {
-		in.stored = s2.Encode(buffer[:cap(buffer)], body)
+	buffer, err := c.body.account.Alloc(lz4.CompressBlockBound(len(body)))
+	if err != nil {
+		return
+	}
+	if length, err := lz4.CompressBlock(body, buffer[:cap(buffer)], nil); err == nil && length > 0 {
+		in.stored = buffer[:length]
 		in.packed = true
 	}
 }
@@ -247,9 +250,9 @@ func (c *call) readQueuedBody() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	body, err = s2.Decode(body[:c.request.header.Size], stored)
-	if err != nil {
-		return nil, errors.Join(diskqueue.ErrDamaged, err)
+	body = body[:c.request.header.Size]
+	if length, err := lz4.UncompressBlock(stored, body); err != nil || length != len(body) {
+		return nil, diskqueue.ErrDamaged
 	}
 	return body, nil
 }

@@ -308,3 +308,24 @@ func TestRandomFaultsLoseDoubleAndReorderNoQueuedCall(t *testing.T) {
 		})
 	}
 }
+
+func TestCallsThatAreQueuedTogetherKeepTheirOwnBytes(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.server.OnDescribe = func(context.Context, string) error { return fakeserver.ErrDown }
+		h := r.connect()
+		var calls []*hostCall
+		for i := range 2000 {
+			calls = append(calls, h.rows(fmt.Sprint(i), numbers(10_000+5*i, 5), queued))
+		}
+		for _, c := range calls {
+			c.wantQueued(5)
+		}
+		r.stop(0)
+		r.server.OnDescribe = nil
+		r.start()
+		r.awaitDrain()
+		if got := slices.Sorted(slices.Values(r.server.Lines("t"))); !slices.Equal(got, numbers(10_000, 10_000)) {
+			t.Fatalf("%d rows are stored, and %d calls refused", len(got), r.queueStats().Refused)
+		}
+	})
+}

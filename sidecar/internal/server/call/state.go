@@ -112,7 +112,7 @@ func (c *call) enter(next state) {
 	c.stopTimer()
 
 	// A call that starts over has used its body up, and has it sent again.
-	if !next.has(holdsEarlyBody) || previous == working {
+	if !next.has(holdsEarlyBody) || (previous == working && next == waiting) {
 		c.body.dropEarly()
 	}
 	if !next.has(holdsMemory) {

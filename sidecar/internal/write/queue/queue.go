@@ -51,7 +51,7 @@ type Call struct {
 	ReceivedAt int64 `msgpack:"receivedAt"`
 	// Rejected counts the rows that its receipt said were left out.
 	Rejected int `msgpack:"rejected,omitempty"`
-	// Packed means that the body on the disk is compressed with S2.
+	// Packed means that the body on the disk is an LZ4 block.
 	Packed       bool   `msgpack:"packed,omitempty"`
 	BodyBytes    int64  `msgpack:"bodyBytes"`
 	BodyChecksum uint32 `msgpack:"bodyChecksum"`

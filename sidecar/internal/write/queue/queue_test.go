@@ -110,7 +110,7 @@ func TestFormatVersion2StillOpens(t *testing.T) {
 func TestEveryTornTailLeavesTheWholeCallsBeforeIt(t *testing.T) {
 	_, path := filled(t)
 	whole := must(os.ReadFile(path))
-	for length := range len(whole) {
+	for length := range whole {
 		dir := t.TempDir()
 		_ = os.WriteFile(filepath.Join(dir, filepath.Base(path)), whole[:length], 0o600)
 		q := open(t, dir)
