@@ -52,10 +52,16 @@ func (r Row) Missed() bool {
 	return r.Ratio() < r.Goal.Ratio || r.Goal.AtMost > 0 && r.Ours.Median() > r.Goal.AtMost
 }
 
+// How a goal's cell ends.
+const (
+	metMark    = ", met"
+	missedMark = ", **missed**"
+)
+
 func (r Row) verdict() string {
-	outcome := ", met"
+	outcome := metMark
 	if r.Missed() {
-		outcome = ", **missed**"
+		outcome = missedMark
 	}
 	switch {
 	case r.Goal.Ratio > 0:

@@ -30,3 +30,19 @@ func TestChartDrawsTheLeastFlatteringRow(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestNewTablesReplaceOnlyTheirOwn(t *testing.T) {
+	titles := []string{"First", "Second", "Third"}
+	metrics := Table([]Row{{Case: "gzip, metrics", Ours: Samples{1}, Theirs: Samples{1}}})
+	published := "A summary.\n" + Tables{"First": Table(rows), "Third": Table(rows)}.Markdown(titles)
+
+	tables := Tables{"Second": metrics, "Third": Table(rows[:1])}
+	tables.KeepOthers(published)
+	want := "\n### First\n\n" + Table(rows) + "\n### Second\n\n" + metrics + "\n### Third\n\n" + Table(rows[:1])
+	if got := tables.Markdown(titles); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+	if met, missed := tables.Goals(); met != 2 || missed != 1 {
+		t.Errorf("%d goals met and %d missed, want 2 and 1", met, missed)
+	}
+}

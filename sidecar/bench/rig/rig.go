@@ -27,6 +27,8 @@ type Service interface {
 	Send(Payload) (wait func() error, err error)
 	// Flush says that no more payloads are coming for now.
 	Flush() error
+	// Drain waits until the service has nothing left in its queue.
+	Drain() error
 	// Process returns the service's process.
 	Process() *proc.Process
 }

@@ -21,6 +21,8 @@ type SidecarOptions struct {
 	ProfilingPort int
 	// Constants go with every payload.
 	Constants map[string]string
+	// Ack is the answer that Send asks for.
+	Ack outrigger.Ack
 }
 
 // JSONColumns is the Config that selects the tables with JSON columns.
@@ -28,10 +30,10 @@ const JSONColumns = "builtin: {json: true}"
 
 // A Sidecar is a running `outrigger serve`, reached through the Go client.
 type Sidecar struct {
-	Socket    string
-	process   *proc.Process
-	client    *outrigger.Client
-	constants map[string]string
+	Socket  string
+	process *proc.Process
+	client  *outrigger.Client
+	insert  outrigger.InsertOptions
 }
 
 // StartSidecar runs a sidecar until t ends.
@@ -49,7 +51,7 @@ func StartSidecar(t chtest.T, db *chtest.DB, options SidecarOptions) *Sidecar {
 	if options.ProfilingPort != 0 {
 		cmd.Args = append(cmd.Args, "--profiling", fmt.Sprint("--metrics=127.0.0.1:", options.ProfilingPort))
 	}
-	s := &Sidecar{Socket: socket, process: Start(t, cmd), constants: options.Constants}
+	s := &Sidecar{Socket: socket, process: Start(t, cmd), insert: outrigger.InsertOptions{Constants: options.Constants, Ack: options.Ack}}
 	Check(t, s.process.WaitUntil(func() bool { return Command(t, "outrigger", "ping", "--socket", socket).Run() == nil }))
 
 	s.client = outrigger.New(outrigger.Options{Socket: socket, Timeout: 2 * time.Minute})
@@ -61,11 +63,11 @@ func StartSidecar(t chtest.T, db *chtest.DB, options SidecarOptions) *Sidecar {
 	return s
 }
 
-// Send hands a payload over. Its wait ends when ClickHouse holds the rows.
+// Send hands a payload over. Its wait ends with the receipt.
 func (s *Sidecar) Send(payload Payload) (wait func() error, err error) {
 	pending, err := s.client.Insert(context.Background(), outrigger.Payload{
 		Signal: outrigger.Signal(payload.Signal), Body: payload.Body, ContentType: payload.Format, ContentEncoding: payload.Encoding,
-	}, outrigger.InsertOptions{Constants: s.constants})
+	}, s.insert)
 	return func() error {
 		_, err := pending.Wait(context.Background())
 		return err

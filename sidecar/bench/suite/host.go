@@ -22,7 +22,10 @@ func hostSection(s *Suite) {
 	}
 	s.try("Node: traces, 8,192 a second", func(t *trial) {
 		j := t.payloadJob("insert", t.load(data{}, t.scaled(8*usualItems), 0))
-		j.RoundMs, j.IntervalMs, j.InFlight, j.WatchLoop = 0, 250, len(j.Files), true
+		j.RoundMs = 0
+		j.IntervalMs = 250
+		j.InFlight = len(j.Files)
+		j.WatchLoop = true
 		ours, peers := t.raceInserts(j)
 		for _, peer := range peers {
 			row := t.compare(loopDelay, ours, peer)

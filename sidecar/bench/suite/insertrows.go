@@ -2,6 +2,8 @@ package suite
 
 import (
 	"fmt"
+
+	"outrigger/sidecar/internal/testkit/chtest"
 )
 
 // eventColumns are those of the rows in node/src/events.ts: 200 bytes of JSON in 20 columns.
@@ -13,14 +15,21 @@ const rowsPer100MB = 500_000
 
 // rowsHost starts a host that inserts events into tables of its own.
 func (t *trial) rowsHost(j job, via string) *contestant {
-	j.Work, j.Tables, j.items = "insertRows", max(j.Tables, 1), j.Calls*j.RowsPerCall
+	j.Work = "insertRows"
+	j.Tables = max(j.Tables, 1)
+	j.items = j.Calls * j.RowsPerCall
+	return t.host(j, via, t.eventsDatabase(j.Tables)).contestant
+}
+
+// eventsDatabase returns a new database with so many tables of events.
+func (t *trial) eventsDatabase(tables int) *chtest.DB {
 	db := t.server.NewDatabase(t)
-	for i := range j.Tables {
+	for i := range tables {
 		// With the usual limits, the peer's one-row inserts end in "too many parts".
 		db.Exec(fmt.Sprintf(`CREATE TABLE events_%d %s ORDER BY (org, id)
 			SETTINGS non_replicated_deduplication_window = 1000, parts_to_delay_insert = 20000, parts_to_throw_insert = 20000`, i, eventColumns))
 	}
-	return t.host(j, via, db).contestant
+	return db
 }
 
 func insertRowsSection(s *Suite) {
@@ -72,7 +81,9 @@ func insertRowsSection(s *Suite) {
 	} {
 		s.try(c.name, func(t *trial) {
 			t.rounds = 1 // the peer makes an insert of each call, which takes long
-			c.Source, c.Calls, c.Tables = "objects", t.scaled(c.Calls), t.scaled(c.Tables)
+			c.Source = "objects"
+			c.Calls = t.scaled(c.Calls)
+			c.Tables = t.scaled(c.Tables)
 			ours, peer := t.rowsHost(c.job, viaOutrigger), t.rowsHost(c.job, viaClient)
 			t.race(ours, peer)
 			for _, m := range []measure{elapsed, mainThreadCPU, serverCPU} {

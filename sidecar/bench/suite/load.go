@@ -40,7 +40,9 @@ type data struct {
 }
 
 func (d data) withDefaults() data {
-	d.signal, d.items, d.variant = cmp.Or(d.signal, otlpgen.Traces), cmp.Or(d.items, usualItems), cmp.Or(d.variant, otlpgen.Typical)
+	d.signal = cmp.Or(d.signal, otlpgen.Traces)
+	d.items = cmp.Or(d.items, usualItems)
+	d.variant = cmp.Or(d.variant, otlpgen.Typical)
 	d.format, d.encoding = cmp.Or(d.format, "protobuf"), cmp.Or(d.encoding, "gzip")
 	return d
 }

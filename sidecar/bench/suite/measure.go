@@ -25,6 +25,10 @@ const (
 	mergedCPU     measure = "the same, merged to one part"
 	partsWritten  measure = "parts inserted"
 	filesWritten  measure = "files inserted"
+	medianReply   measure = "reply at the median, ms"
+	slowReply     measure = "reply at p99, ms"
+	jobTime       measure = "elapsed, ms/job"
+	partsPerRow   measure = "parts/row"
 	diskBytes     measure = "on disk after merges, bytes/item"
 )
 

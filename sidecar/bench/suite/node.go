@@ -37,6 +37,9 @@ type job struct {
 	RowsPerCall int    `json:"rowsPerCall"`
 	Tables      int    `json:"tables"`
 
+	LongestJobMs int `json:"longestJobMs"`
+	SteadyMs     int `json:"steadyMs"`
+
 	items int // in a round
 }
 
@@ -67,13 +70,15 @@ type host struct {
 
 // host starts a Node process for a job, and a sidecar if it goes that way.
 func (t *trial) host(j job, via string, db *chtest.DB) host {
-	j.Via, j.ClickHouse, j.WarmUpMs = via, db.HTTPURL(), t.scaled(400)
+	j.Via = via
+	j.ClickHouse = db.HTTPURL()
+	j.WarmUpMs = t.scaled(400)
 	var sidecar *proc.Process
 	if via == viaOutrigger {
 		started := t.startSidecar(db, rig.SidecarOptions{})
 		j.Socket, sidecar = started.Socket, started.Process()
 	}
-	ask := t.startNode(j)
+	ask := t.startNode("host.js", j)
 	var warm struct{ Digest string }
 	ask("warm up", &warm)
 
@@ -104,14 +109,19 @@ func (t *trial) host(j job, via string, db *chtest.DB) host {
 	}}}
 }
 
-// startNode runs node/src/host.ts, which answers each line with a line of JSON.
-func (t *trial) startNode(j job) (ask func(command string, answer any)) {
+// nodeCommand prepares a program that node/src builds.
+func (t *trial) nodeCommand(program string, args ...string) *exec.Cmd {
+	return exec.Command("node", append([]string{t.path("sidecar", "bench", "node", "dist", program)}, args...)...)
+}
+
+// startNode runs a program that reads a job, and then answers each line with a line of JSON.
+func (t *trial) startNode(program string, j job) (ask func(command string, answer any)) {
 	text, err := json.Marshal(j)
 	rig.Check(t, err)
 	jobFile := filepath.Join(rig.TempDir(t), "job.json")
 	rig.Check(t, os.WriteFile(jobFile, text, 0o600))
 
-	cmd := exec.Command("node", t.path("sidecar", "bench", "node", "dist", "host.js"), jobFile)
+	cmd := t.nodeCommand(program, jobFile)
 	commands, err := cmd.StdinPipe()
 	rig.Check(t, err)
 	stdout, err := cmd.StdoutPipe()

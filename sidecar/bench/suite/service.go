@@ -80,10 +80,16 @@ func (t *trial) deliver(service rig.Service, db *chtest.DB, f feed) {
 	}
 	rig.Check(t, senders.Wait())
 	rig.Check(t, rig.Finish(service, waits...))
-	// The Collector answers before it inserts.
+	t.awaitRows(service, db, want)
+}
+
+// awaitRows returns when ClickHouse holds exactly so many rows, and the service is done with them.
+func (t *trial) awaitRows(service rig.Service, db *chtest.DB, want int) {
+	// A service with a queue answers before it inserts.
 	for deadline := time.Now().Add(time.Minute); rig.Rows(db) < want && time.Now().Before(deadline); {
 		time.Sleep(50 * time.Millisecond)
 	}
+	rig.Check(t, service.Drain())
 	if got := rig.Rows(db); got != want {
 		t.Fatalf("ClickHouse holds %d rows, want %d\n%s", got, want, service.Process().Output())
 	}

@@ -29,6 +29,8 @@ var Sections = []Section{
 	{"decode", "`decode` and `rows` beside inline code and a worker pool", decodeSection},
 	{"parts", "What ClickHouse pays", partsSection},
 	{"insertRows", "`insertRows` beside @clickhouse/client", insertRowsSection},
+	{"queue", "Queued calls beside stored ones and the Collector", queueSection},
+	{"waiting", "Workers that await `insertRows`, beside direct inserts", waitingSection},
 	{"matrix", "`insert` on other data, encodings, tables and loads", matrixSection},
 	{"scale", "Larger payloads and more threads", scaleSection},
 }

@@ -47,6 +47,9 @@ func run(o options) error {
 	if o.quick && o.publish {
 		return errors.New("a quick run is too short to publish")
 	}
+	if o.cases != "" && o.publish {
+		return errors.New("only whole sections are published: choose them with ONLY, and leave CASE out")
+	}
 	sections, err := selectSections(o.only)
 	if err != nil {
 		return err
@@ -58,21 +61,20 @@ func run(o options) error {
 	runner := suite.Suite{Quick: o.quick, Profile: o.profile, Selects: pattern.MatchString, Progress: os.Stderr}
 	start := time.Now()
 	var all []report.Row
-	var tables strings.Builder
+	tables := report.Tables{}
 	for _, section := range sections {
 		if rows := runner.Run(section); len(rows) > 0 {
-			table := fmt.Sprintf("\n### %s\n\n%s", section.Title, report.Table(rows))
-			fmt.Println(table)
-			tables.WriteString(table)
+			tables[section.Title] = report.Table(rows)
+			fmt.Printf("\n### %s\n\n%s\n", section.Title, tables[section.Title])
 			all = append(all, rows...)
 		}
 	}
 	if len(all) == 0 {
 		return errors.New("no case gave a result")
 	}
-	summary := summarize(all, time.Since(start))
-	fmt.Println(summary)
-	if err := save(summary+"\n\n![Outrigger beside its peers](benchmarks.svg)\n"+tables.String(), report.Chart(all), o.publish && runner.Failed == 0); err != nil {
+	fmt.Printf("%s The run took %s.\n", summarize(tables), time.Since(start).Round(time.Second))
+	o.publish = o.publish && runner.Failed == 0
+	if err := save(tables, report.Chart(all), o); err != nil {
 		return err
 	}
 	if runner.Failed > 0 {
@@ -99,27 +101,20 @@ func selectSections(only string) (sections []suite.Section, err error) {
 	return sections, nil
 }
 
-func summarize(rows []report.Row, took time.Duration) string {
-	goals, missed := 0, 0
-	for _, row := range rows {
-		if row.Goal != (report.Goal{}) {
-			goals++
-		}
-		if row.Missed() {
-			missed++
-		}
-	}
+func summarize(tables report.Tables) string {
+	met, missed := tables.Goals()
 	model := runtime.GOARCH
 	if cpus, _ := cpu.Info(); len(cpus) > 0 {
 		model = cpus[0].ModelName
 	}
 	node, _ := exec.Command("node", "--version").Output()
-	return fmt.Sprintf("One run of %s on %d CPUs (%s), %s, %s and Node.js %s met %d of its %d goals.",
-		took.Round(time.Second), runtime.NumCPU(), model, runtime.GOOS, runtime.Version(), strings.TrimSpace(string(node)), goals-missed, goals)
+	return fmt.Sprintf("On %d CPUs (%s), %s, %s and Node.js %s, Outrigger met %d of its %d goals.",
+		runtime.NumCPU(), model, runtime.GOOS, runtime.Version(), strings.TrimSpace(string(node)), met, met+missed)
 }
 
-// save writes the manual's page with these results, and its chart.
-func save(results, chart string, publish bool) error {
+// save writes the manual's page with these tables, and its chart. Publishing only some sections
+// keeps the others' tables, and the chart, which needs them all.
+func save(tables report.Tables, chart string, o options) error {
 	root, err := proc.Root()
 	if err != nil {
 		return err
@@ -128,13 +123,21 @@ func save(results, chart string, publish bool) error {
 	if err != nil {
 		return err
 	}
-	method, _, _ := strings.Cut(string(page), resultsHeading)
+	method, published, _ := strings.Cut(string(page), resultsHeading)
 	stem := filepath.Join(".cache", "benchmarks")
-	if publish {
+	if o.publish {
 		stem = filepath.Join("docs", "benchmarks")
 	}
-	fmt.Printf("The tables and the chart are in %s.md and %[1]s.svg.\n", stem)
-	return errors.Join(
-		os.WriteFile(filepath.Join(root, stem+".md"), []byte(method+resultsHeading+"\n"+results), 0o644),
-		os.WriteFile(filepath.Join(root, stem+".svg"), []byte(chart), 0o644))
+	if o.publish && o.only != "" {
+		tables.KeepOthers(published)
+	} else if err := os.WriteFile(filepath.Join(root, stem+".svg"), []byte(chart), 0o644); err != nil {
+		return err
+	}
+	var titles []string
+	for _, section := range suite.Sections {
+		titles = append(titles, section.Title)
+	}
+	results := "\n" + summarize(tables) + "\n\n![Outrigger beside its peers](benchmarks.svg)\n" + tables.Markdown(titles)
+	fmt.Printf("The results are in %s.md.\n", stem)
+	return os.WriteFile(filepath.Join(root, stem+".md"), []byte(method+resultsHeading+results), 0o644)
 }

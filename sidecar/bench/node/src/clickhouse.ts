@@ -4,11 +4,12 @@ import type { Job } from "./job";
 
 type Insert = (table: string, rows: Iterable<object> | Buffer) => Promise<unknown>;
 
-/** Returns the peers' way into ClickHouse: JSONEachRow through @clickhouse/client, gzipped. */
+/** Returns the peers' way into ClickHouse: JSONEachRow through @clickhouse/client. */
 export function connect(job: Job): Insert {
   const client = createClient({
     url: job.clickhouse,
-    compression: { request: true },
+    // Gzip would only slow down the one-row inserts of awaiting workers.
+    compression: { request: job.work !== "await" },
     request_timeout: 300_000,
     log: { level: ClickHouseLogLevel.OFF },
     // Deduplication by content would drop a payload that the load repeats.

@@ -36,10 +36,11 @@ function* events(firstId: number, count: number): Generator<object> {
   }
 }
 
-/** Returns each call's rows. Only an iterable's are made while the clock runs. */
+/** Returns each call's rows. Only an iterable's and fresh objects are made while the clock runs. */
 function source(job: Job): (index: number) => Iterable<object> | Buffer {
   const generate = (index: number): Iterable<object> => events(index * job.rowsPerCall, job.rowsPerCall);
   if (job.source === "iterable") return generate;
+  if (job.source === "fresh objects") return (index) => [...generate(index)];
   const ready = Array.from({ length: job.calls }, (_, index) => {
     const rows = [...generate(index)];
     return job.source === "buffer" ? Buffer.from(rows.map((row) => `${JSON.stringify(row)}\n`).join("")) : rows;

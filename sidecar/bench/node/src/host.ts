@@ -1,11 +1,8 @@
-// A Node host under measurement. It reads a job from the file in its argument,
-// then answers each line of input with a line of JSON.
+// A Node host under measurement.
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventsWay } from "./events";
-import type { Job, Way } from "./job";
+import { answerCommands, type Job, readJob, type Way } from "./job";
 import { measure } from "./measure";
 import { payloadsWay } from "./payloads";
 
@@ -50,19 +47,17 @@ async function warmUp(job: Job, way: Way): Promise<string> {
   return createHash("sha256").update(text).digest("hex");
 }
 
-async function main(): Promise<void> {
-  const job: Job = JSON.parse(readFileSync(process.argv[2], "utf8"));
+function main(): Promise<void> {
+  const job = readJob();
   const way = job.work === "insertRows" ? eventsWay(job) : payloadsWay(job);
-  for await (const command of createInterface({ input: process.stdin })) {
-    if (command === "warm up") {
-      console.log(JSON.stringify({ digest: await warmUp(job, way) }));
-    } else {
+  return answerCommands(
+    async () => ({ digest: await warmUp(job, way) }),
+    async () => {
       const figures = await measure(() => repeat(job, way, way.calls, job.roundMs), job.watchLoop);
       await way.check?.();
-      console.log(JSON.stringify(figures));
-    }
-  }
-  process.exit();
+      return figures;
+    },
+  );
 }
 
 main();

@@ -1,6 +1,9 @@
+import { readFileSync } from "node:fs";
+import { createInterface } from "node:readline";
+
 /** What a host does in each round. suite/node.go writes it. */
 export interface Job {
-  work: "decode" | "rows" | "insert" | "insertRows";
+  work: "decode" | "rows" | "insert" | "insertRows" | "await";
   via: "Outrigger" | "inline" | "worker pool" | "worker pool, JSON text" | "@clickhouse/client";
   /** The most calls that run at once. */
   inFlight: number;
@@ -25,10 +28,15 @@ export interface Job {
   encoding: "gzip" | "";
 
   /** For insertRows: the form of the rows, and how many go where. */
-  source: "objects" | "buffer" | "iterable";
+  source: "objects" | "fresh objects" | "buffer" | "iterable";
   calls: number;
   rowsPerCall: number;
   tables: number;
+
+  /** For awaiting workers: a job takes from 0 ms to this long before it inserts its row. */
+  longestJobMs: number;
+  /** Unless 0, another client inserts a row this often, and awaits none. */
+  steadyMs: number;
 }
 
 /** One way to do a job. */
@@ -41,4 +49,15 @@ export interface Way {
   flush?(): Promise<void>;
   /** Runs after a round, and throws if the work took another way than this. */
   check?(): Promise<void>;
+}
+
+/** Reads the job from the file in the program's argument. */
+export const readJob = (): Job => JSON.parse(readFileSync(process.argv[2], "utf8"));
+
+/** Answers each line of input with a line of JSON, and exits at the end of the input. */
+export async function answerCommands(warmUp: () => Promise<object>, round: () => Promise<object>): Promise<void> {
+  for await (const command of createInterface({ input: process.stdin })) {
+    console.log(JSON.stringify(await (command === "warm up" ? warmUp() : round())));
+  }
+  process.exit();
 }
