@@ -16,3 +16,10 @@ func confine(_ *testing.T, command *exec.Cmd) *exec.Cmd {
 
 // peakResident is the present size, as macOS tells no peak of a running process.
 func peakResident(_ *testing.T, process *proc.Process) int { return int(must(process.ResidentBytes())) }
+
+// fillDisk restarts the sidecar, as macOS cannot change the limits of a running process.
+func (s *sidecar) fillDisk(fileBytes uint64) (free func()) {
+	s.process.Kill()
+	s.startWithFilesOf(fileBytes)
+	return s.restart
+}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"outrigger/sidecar/internal/testkit/faultdisk"
 	"outrigger/sidecar/internal/testkit/proc"
 )
 
@@ -41,4 +42,9 @@ func peakResident(t *testing.T, process *proc.Process) int {
 		t.Fatal("the sidecar has died")
 	}
 	return kibibytes << 10
+}
+
+// fillDisk lets the sidecar write no more than the start of each file, until free is called.
+func (s *sidecar) fillDisk(fileBytes uint64) (free func()) {
+	return faultdisk.Fill(s.t, s.process, fileBytes)
 }

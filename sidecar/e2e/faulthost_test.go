@@ -12,10 +12,11 @@ import (
 
 // A numberedCall is so many rows, numbered from first. Its Body is OTLP/JSON for otel_logs, and else JSON lines.
 type numberedCall struct {
-	Key         string `json:"key"`
-	Table       string `json:"table"`
-	Body        string `json:"body"`
-	SkipBadRows bool   `json:"skipBadRows"`
+	Key         string        `json:"key"`
+	Table       string        `json:"table"`
+	Body        string        `json:"body"`
+	SkipBadRows bool          `json:"skipBadRows"`
+	Ack         outrigger.Ack `json:"ack,omitempty"`
 
 	first, count int
 	// bad lists the rows that ClickHouse refuses, counted from 0 within the call.
@@ -28,9 +29,9 @@ type host func(numberedCall) verdict
 func (s *sidecar) goHost() host {
 	return func(call numberedCall) verdict {
 		if call.Table == "otel_logs" {
-			return s.otlp(asJSON(outrigger.Logs, call.Body), outrigger.InsertOptions{Key: call.Key})
+			return s.otlp(asJSON(outrigger.Logs, call.Body), outrigger.InsertOptions{Key: call.Key, Ack: call.Ack})
 		}
-		return s.rows(call.Table, []byte(call.Body), outrigger.RowsOptions{Key: call.Key, SkipBadRows: call.SkipBadRows})
+		return s.rows(call.Table, []byte(call.Body), outrigger.RowsOptions{Key: call.Key, SkipBadRows: call.SkipBadRows, Ack: call.Ack})
 	}
 }
 

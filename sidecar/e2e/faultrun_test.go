@@ -17,7 +17,7 @@ import (
 	"outrigger/sidecar/internal/testkit/faultproxy"
 )
 
-// A faultRun numbers every row, sends through both clients and both insert calls while faults
+// A faultRun numbers every row, sends stored and queued calls of both kinds through both clients while faults
 // strike, and compares what callers were told with what ClickHouse holds. Its tables are
 //   - numbers, which has one partition, and otel_logs;
 //   - signed, which has several, and refuses some rows after it has committed others;
@@ -35,6 +35,8 @@ type faultRun struct {
 	sidecar *sidecar
 	hosts   []host
 	next    atomic.Int64
+	// turnedAway has the calls that met a full disk in this phase.
+	turnedAway []endedCall
 }
 
 // signedTable sorts by a random column too, so that it never folds a second copy into the first.
@@ -102,6 +104,23 @@ func (r *faultRun) killSidecar() {
 	r.sidecar.start()
 }
 
+// fillDisk wants a queued call turned away while the disk is full, and sees it through afterwards.
+func (r *faultRun) fillDisk() {
+	call := r.draw(callKind{table: "numbers", long: true}, r.random)
+	call.Ack = outrigger.Queued
+	through := r.hosts[r.random.IntN(len(r.hosts))]
+	free := r.sidecar.fillDisk(r.random.Uint64N(16 << 10))
+	v := through(call)
+	r.pause(400 * time.Millisecond)
+	free()
+	if outrigger.CodeOf(v.err) != outrigger.Busy {
+		r.t.Errorf("%s met a full disk: got %+v and error %v, want busy", call.Key, v.Receipt, v.err)
+	}
+	r.turnedAway = append(r.turnedAway, endedCall{call, sendUntilFinal(through, call)})
+}
+
+func (r *faultRun) isControl() bool { return r.withoutLedger || r.withoutToken }
+
 // faults lists what can go wrong. A ClickHouse crash is the one fault that may double a row.
 func (r *faultRun) faults(crashes bool) []func() {
 	server := func() *chtest.Server { return r.servers[r.random.IntN(len(r.servers))] }
@@ -112,6 +131,9 @@ func (r *faultRun) faults(crashes bool) []func() {
 		func() { r.sidecar.process.Stop(); r.pause(400 * time.Millisecond); r.sidecar.process.Continue() },
 		func() { s := server(); s.Stop(); r.pause(400 * time.Millisecond); s.Continue() },
 		r.proxy.CutAll,
+	}
+	if !r.isControl() {
+		faults = append(faults, r.fillDisk)
 	}
 	for _, moment := range faultproxy.Moments {
 		faults = append(faults, func() { r.cut(moment) })
@@ -138,7 +160,7 @@ func (r *faultRun) kinds() []callKind {
 		{table: "latest"}, {table: "latest", long: true},
 		{table: "signed", hasBadRows: true}, {table: "signed", hasBadRows: true, skips: true}, {table: "signed", hasBadRows: true, comesAgain: true},
 	}
-	if r.withoutLedger || r.withoutToken {
+	if r.isControl() {
 		// A control must fail by rows that it doubles itself. latest would hide them, and a refusal could be their cause.
 		kinds = slices.Repeat(kinds[:3], 3)
 	}
@@ -197,6 +219,10 @@ func sendUntilFinal(through host, call numberedCall) (v verdict) {
 // makeCall draws a call and sees it through.
 func (r *faultRun) makeCall(through host, kind callKind, random *rand.Rand) endedCall {
 	call := r.draw(kind, random)
+	// Only a stored call hears of its refusal, and so can come again.
+	if !r.isControl() && !kind.comesAgain && random.IntN(2) == 0 {
+		call.Ack = outrigger.Queued
+	}
 	v := sendUntilFinal(through, call)
 	if kind.comesAgain && outrigger.CodeOf(v.err) == outrigger.Rejected {
 		call.SkipBadRows = true
@@ -236,10 +262,13 @@ func (r *faultRun) phase(faults, rows int, crashes bool) tally {
 		}
 	}()
 
+	r.sidecar.awaitDrain()
 	stored := readStored(r.servers[0].DB, first)
-	for _, call := range slices.Concat(ended...) {
-		total.add(r.t, call, stored)
+	kept := r.sidecar.takeRefused()
+	for _, call := range append(slices.Concat(ended...), r.turnedAway...) {
+		total.add(r.t, call, stored, kept[call.Key])
 	}
+	r.turnedAway = nil
 	r.t.Logf("%+v", total)
 	return total
 }
@@ -253,6 +282,9 @@ func TestFaultRun(t *testing.T) {
 	}
 	for name, run := range runs {
 		t.Run(name, func(t *testing.T) {
+			if soak {
+				t.Parallel() // a run spends most of its time on pauses and back-offs
+			}
 			run.setUp(t)
 			if got := run.phase(faults, rows, false); got.missing != 0 || got.doubled != 0 || got.outOfOrder != 0 {
 				t.Errorf("kills of the sidecar and cut connections lost, doubled or reordered rows: %+v", got)

@@ -25,13 +25,17 @@ func serveWithinBudget(t *testing.T, url string) *sidecar {
 	if budget := s.stats().MemoryBudgetBytes; budget != containerBudget {
 		t.Fatalf("the budget is %d", budget)
 	}
-	t.Cleanup(func() {
-		peak := peakResident(t, s.process)
-		if t.Logf("peak resident memory: %d MiB of %d", peak/mebibyte, containerBudget/mebibyte); peak > containerBudget && !raceDetector {
-			t.Error("past the budget")
-		}
-	})
+	t.Cleanup(func() { s.wantPeakWithin(containerBudget) })
 	return s
+}
+
+func (s *sidecar) wantPeakWithin(budget int) {
+	s.t.Helper()
+	peak := peakResident(s.t, s.process)
+	s.t.Logf("peak resident memory: %d MiB of %d", peak/mebibyte, budget/mebibyte)
+	if peak > budget && !raceDetector {
+		s.t.Error("past the budget")
+	}
 }
 
 // largest repeats a payload's resources up to the limit of 64 MiB.

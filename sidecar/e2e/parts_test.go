@@ -203,23 +203,22 @@ func TestSmallCallsMakeFewParts(t *testing.T) {
 	var results []func() verdict
 	for table, period := range map[string]time.Duration{"often": 50 * time.Millisecond, "seldom": 500 * time.Millisecond, "awaited": 0} {
 		db.Exec(strings.Replace(numbersTable, "numbers", table, 1))
-		results = append(results, later(func() (last verdict) {
+		results = append(results, later(func() verdict {
 			var pending *outrigger.Pending
-			var slowest time.Duration
 			start, sent := time.Now(), 0
 			for ; time.Since(start) < duration; sent++ {
-				began := time.Now()
-				if pending = must(s.InsertRows(t.Context(), table, outrigger.Lines(numbers(sent, 1)), plainRows)); period == 0 {
-					if await(pending, nil); sent > 0 {
-						slowest = max(slowest, time.Since(began))
-					}
+				pending = must(s.InsertRows(t.Context(), table, outrigger.Lines(numbers(sent, 1)), plainRows))
+				if period == 0 {
+					await(pending, nil)
+					time.Sleep(10 * time.Millisecond) // its next job, which spares the other tests' server
 				}
 				time.Sleep(time.Until(start.Add(time.Duration(sent+1) * period)))
 			}
-			last = await(pending, nil)
+			last := await(pending, nil)
 			parts := len(db.Parts(table))
-			t.Logf("%s: %d calls, %d parts in %s, slowest awaited reply %s", table, sent, parts, duration, slowest)
-			if (period > 0 && parts > most) || parts > 5*int(duration.Seconds()) || (period == 0 && parts <= most) || db.Count(table) != sent {
+			t.Logf("%s: %d calls, %d parts in %s", table, sent, parts, duration)
+			// A caller that awaits is not made to wait for more rows, so it gets past the others' bound.
+			if (period > 0 && parts > most) || (period == 0 && parts <= most) || parts > sent || db.Count(table) != sent {
 				t.Errorf("%s: %d parts", table, parts)
 			}
 			return last

@@ -15,6 +15,8 @@ import (
 	"outrigger/sidecar/internal/testkit/chtest"
 )
 
+const fillerTable = "CREATE TABLE numbers (n UInt64, filler String) ENGINE = MergeTree ORDER BY n" + deduplicated
+
 // noise returns JSON lines of 1 KB that count from first, and that compression cannot shrink.
 func noise(first, count int) (lines []byte) {
 	random := rand.NewChaCha8([32]byte{byte(first), byte(first >> 8), byte(first >> 16)})
@@ -26,19 +28,22 @@ func noise(first, count int) (lines []byte) {
 	return lines
 }
 
+// startWithFilesOf starts a sidecar whose writes past this size fail half done, as those to a full disk do.
+func (s *sidecar) startWithFilesOf(fileBytes uint64) {
+	const blockBytes = 512
+	s.run(exec.Command("sh", append([]string{"-c", `ulimit -f "$0" && exec "$@"`, fmt.Sprint(fileBytes / blockBytes)}, s.command().Args...)...))
+}
+
 func TestBatchesShrinkToFitTheStateDirectory(t *testing.T) {
 	t.Parallel()
 	for name, start := range map[string]func(*sidecar){
-		"its setting": func(s *sidecar) { s.start("--max-spool-bytes", "1MiB") },
-		// A write past this limit of 2,048 blocks of 512 bytes fails half done, as one to a full disk does.
-		"the system's limit": func(s *sidecar) {
-			s.run(exec.Command("sh", append([]string{"-c", `ulimit -f 2048 && exec "$@"`, "sh"}, s.command().Args...)...))
-		},
+		"its setting":        func(s *sidecar) { s.start("--max-spool-bytes", "1MiB") },
+		"the system's limit": func(s *sidecar) { s.startWithFilesOf(mebibyte) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			db := chtest.Shared(t)
-			db.Exec("CREATE TABLE numbers (n UInt64, filler String) ENGINE = MergeTree ORDER BY n" + deduplicated)
+			db.Exec(fillerTable)
 			s := newSidecar(t, "--clickhouse", db.TCPURL())
 			start(s)
 			patient := outrigger.RowsOptions{Timeout: 2 * time.Minute}

@@ -4,13 +4,13 @@ import client from "../../../clients/node/dist/index.js";
 
 const outrigger = new client.Outrigger({ socket: process.argv[2] });
 
-function send({ key, table, body, skipBadRows }) {
+function send({ key, table, body, skipBadRows, ack }) {
   if (table === "otel_logs") {
-    return outrigger.insert({ signal: "logs", body: Buffer.from(body), contentType: "json" }, { key });
+    return outrigger.insert({ signal: "logs", body: Buffer.from(body), contentType: "json" }, { key, ack });
   }
   const lines = body.trimEnd().split("\n");
   const rows = lines.map((line) => JSON.parse(line));
-  return outrigger.insertRows(table, rows, { key, skipBadRows });
+  return outrigger.insertRows(table, rows, { key, skipBadRows, ack });
 }
 
 for await (const line of createInterface({ input: process.stdin })) {
