@@ -13,7 +13,7 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {instance: a, severity: warning}
-            exp_annotations: {summary: "a does not answer. Read its log; a bad setting stops start-up."}
+            exp_annotations: {summary: "a does not answer. Read its log; a bad flag or state directory stops start-up."}
 
   - name: three restarts; other processes are not ours
     interval: 1m

@@ -7,7 +7,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} does not answer. Read its log; a bad setting stops start-up."
+          summary: "{{ $labels.instance }} does not answer. Read its log; a bad flag or state directory stops start-up."
 
       - alert: OutriggerRestarting
         expr: changes(process_start_time_seconds[30m]) > 2 and on (job, instance) outrigger_build_info

@@ -35,6 +35,23 @@ var setupCodes = codeSet(
 	proto.ErrDatabaseAccessDenied, proto.ErrSupportIsDisabled, proto.ErrQueryIsProhibited, proto.ErrAccessDenied,
 )
 
+// columnListCodes and settingCodes can be the fault of the columns or the settings that a statement names.
+var (
+	columnListCodes = codeSet(proto.ErrNoSuchColumnInTable, proto.ErrDuplicateColumn, proto.ErrIllegalColumn, proto.ErrSyntaxError)
+	settingCodes    = codeSet(
+		proto.ErrUnknownSetting, proto.ErrSettingConstraintViolation, proto.ErrReadonlySetting, proto.ErrBadArguments,
+		proto.ErrBadGet, proto.ErrCannotConvertType, proto.ErrSupportIsDisabled,
+	)
+)
+
+// MayBlameColumns reports whether a set-up fault with this code can be that of an insert's list of columns.
+func MayBlameColumns(code int) bool { return columnListCodes[proto.Error(code)] }
+
+// MayBlameSettings reports whether a set-up fault with this code can be that of an insert's own settings.
+func MayBlameSettings(code int) bool {
+	return settingCodes[proto.Error(code)] || settingValueCodes[proto.Error(code)]
+}
+
 // overloadCodes turn an insert away before it writes.
 var overloadCodes = codeSet(
 	proto.ErrQuotaExceeded, proto.ErrTooManySimultaneousQueries, proto.ErrTooManyParts, proto.ErrServerOverloaded,

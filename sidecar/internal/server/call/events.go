@@ -135,6 +135,7 @@ func (c *call) onOutOfMemory() {
 	capacity, wanted := d.budget.Capacity(), c.body.account.Wanted()
 	if c.ticket.Need >= capacity || wanted > capacity {
 		// The payload is within its limits, so the fault is ours, and its sender should keep it.
+		c.unreadable = true
 		c.fail(protocol.Errorf(protocol.Unavailable,
 			"the payload needs more memory than the sidecar's budget of %d bytes has; raise --memory", d.options.Sizing.MemoryBytes))
 		return

@@ -35,6 +35,8 @@ type insertion struct {
 	intake *intake
 	line   *line
 	entry  *diskqueue.Entry
+	// beingKept means that the line is moving it among the refused calls.
+	beingKept bool
 }
 
 // mapped is what the mapping of a payload has to tell its receipt.

@@ -207,10 +207,9 @@ func (c *call) onQueued(l *line, entry *diskqueue.Entry) {
 	c.request.firstSent = time.Time{}
 	l.begin(c, entry)
 	if !c.onDigested() {
-		if c.state == parked {
-			// The calls after it must wait as well.
-			l.current = c
-			l.startDraining()
+		// The next call may be a piece that must not pass this one.
+		if c.state == parked || c.insert.beingKept {
+			l.holdBehind(c)
 		}
 		return
 	}

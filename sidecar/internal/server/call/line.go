@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/write/batch"
 	diskqueue "outrigger/sidecar/internal/write/queue"
 	"outrigger/sidecar/internal/write/send"
@@ -83,8 +84,17 @@ func (l *line) begin(c *call, entry *diskqueue.Entry) {
 	l.underway++
 }
 
+// holdBehind keeps the later calls on the disk until this one is batched or finished.
+func (l *line) holdBehind(c *call) {
+	l.current = c
+	l.startDraining()
+}
+
 // add batches the rows of one of the line's calls, behind those of the earlier ones.
 func (l *line) add(c *call, missing batch.Ranges) *protocol.Error {
+	if l.setback != nil {
+		return errLineMoved
+	}
 	if l.underway == 1 {
 		l.sequence = &batch.Sequence{}
 		l.queue = c.queue
@@ -126,18 +136,29 @@ func (l *line) onStored(c *call, receipt *protocol.Receipt) {
 }
 
 func (l *line) onFailed(c *call, err *protocol.Error) {
-	// A caller's token that is spent stays so, however often it is tried.
-	tokenIsSpent := c.request.header.DedupToken != "" && send.IsTokenSpent(err)
-	if err.Code.Retryable() && !tokenIsSpent {
+	if err.Code.Retryable() && !c.wouldFailAlone(err) {
 		l.finish(c, err)
 	} else {
 		l.keep(c, c.errorHeader(err).Error, false)
 	}
 }
 
+// wouldFailAlone reports whether a failure lies in the call itself. Tried again and again, it would hold up
+// its line for good.
+func (c *call) wouldFailAlone(err *protocol.Error) bool {
+	header := &c.request.header
+	if err.Code == protocol.Misconfigured {
+		ownColumns := header.Columns != nil && clickhouse.MayBlameColumns(err.ClickHouseCode)
+		ownSettings := header.Settings != nil && clickhouse.MayBlameSettings(err.ClickHouseCode)
+		return ownColumns || ownSettings
+	}
+	return c.unreadable || (header.DedupToken != "" && send.IsTokenSpent(err))
+}
+
 // keep moves a call among the refused ones. If that fails it stays in the line.
 func (l *line) keep(c *call, cause *protocol.Error, partly bool) {
 	d := l.dispatcher
+	c.insert.beingKept = true
 	d.unfinished++
 	d.spawn(func() {
 		id, err := d.options.Queue.Refuse(c.insert.entry, cause, partly)

@@ -25,6 +25,8 @@ type pace struct {
 	unanswered, upstream int
 	// lastCall is when one last came, and lastEvent when one came, was batched or was answered.
 	lastCall, lastEvent time.Time
+	// judgedAt is when the last round's end was found.
+	judgedAt time.Time
 	// answered means that the next call begins a round, and judged that this round's end has been found.
 	answered, judged bool
 
@@ -78,10 +80,20 @@ func (p *pace) beginRound(now time.Time, gap time.Duration) {
 	if p.justProved {
 		p.between = recent[time.Duration]{}
 	} else {
-		p.between.note(gap)
+		p.between.note(gap - p.timeLostToInsert(now))
 	}
 	p.justProved = false
 	p.answered = false
+}
+
+// timeLostToInsert is how long a slow insert has kept a host that calls again right after its answer. That
+// is no gap of the host's own, and must not make its next call wait three times as long.
+func (p *pace) timeLostToInsert(now time.Time) time.Duration {
+	insertTime := p.lastEvent.Sub(p.judgedAt)
+	if p.judged && now.Sub(p.lastEvent) < insertTime {
+		return insertTime
+	}
+	return 0
 }
 
 func (p *pace) sawAnswer(now time.Time) {
@@ -120,6 +132,9 @@ func (p *pace) patience(maxWait time.Duration) time.Duration {
 // nothing: the host may send in bursts.
 func (p *pace) sawSilence(now time.Time) {
 	isProof := !p.judged && !p.inTerm(p.lastEvent) && p.between.most() > 0
+	if !p.judged {
+		p.judgedAt = now
+	}
 	p.judged = true
 	if !isProof {
 		return

@@ -94,6 +94,8 @@ type call struct {
 	timer *time.Timer
 	// interruption is why the call must fail as soon as it can.
 	interruption *protocol.Error
+	// unreadable means that this sidecar cannot get through its payload, for want of memory or by a panic.
+	unreadable bool
 
 	body body
 	// tables are those that it was admitted with.

@@ -148,3 +148,21 @@ func TestAWorkerIsNotHeldUpByASteadySenderToAnotherTableOnItsConnection(t *testi
 		t.Fatalf("%d jobs", jobs)
 	}
 }
+
+func TestASlowInsertDoesNotSlowTheNextCall(t *testing.T) {
+	withRig(t, func(r *rig) {
+		var inserts atomic.Int64
+		r.server.OnInsert = func(context.Context, fakeserver.Insert) error {
+			if inserts.Add(1) == 1 {
+				<-time.After(1200 * time.Millisecond)
+			}
+			return nil
+		}
+		h := r.connect()
+		h.oneRow().wantRows(1)
+		next := h.oneRow()
+		if next.wantRows(1); next.took > 4*leastPatience {
+			t.Fatalf("it took %s", next.took)
+		}
+	})
+}

@@ -87,6 +87,7 @@ func runStages[T any](c *call, stages func() (T, error)) (result T, err error) {
 		if recover() != nil {
 			// The panic's value could quote the payload.
 			c.session.dispatcher.options.Log.Error("panic while reading a payload", "stack", string(debug.Stack()))
+			c.unreadable = true
 			err = protocol.Errorf(protocol.Unavailable, "the sidecar failed on this payload, through a fault of its own; its log has the details")
 		}
 	}()

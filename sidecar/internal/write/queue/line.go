@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"errors"
+	"fmt"
 	"hash/crc32"
 	"slices"
 	"sync"
@@ -101,6 +103,9 @@ func (q *Queue) Next(address Address) (*Entry, error) {
 	q.mu.Unlock()
 
 	bodyStart, err := statefile.ReadRecord(p.file, p.start, size, &e.Call)
+	if errors.Is(err, statefile.ErrTorn) {
+		return nil, fmt.Errorf("%s is damaged; restart the sidecar to go on without the rest of that file", p.file.Name())
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -134,10 +139,17 @@ func (q *Queue) Rewind(address Address) {
 	}
 }
 
-// Done takes an entry out of its line. Its rows are stored, or it has been kept by Refuse.
+// Done takes an entry out of its line, unless Refuse has.
 func (q *Queue) Done(e *Entry) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.markDone(e)
+}
+
+func (q *Queue) markDone(e *Entry) {
+	if e.place.done {
+		return
+	}
 	e.place.done = true
 	e.line.waiting--
 	k := q.keys[e.Call.Key]

@@ -43,7 +43,6 @@ func fill(q *Queue) {
 	q.Done(must(q.Next(events)))
 	refused := must(q.Next(events))
 	must(q.Refuse(refused, protocol.Errorf(protocol.Rejected, "a bad row"), false))
-	q.Done(refused)
 }
 
 // drain returns the bodies that are left in the line, and takes them out.
@@ -133,6 +132,35 @@ func TestADamagedBodyIsNeverHandedOut(t *testing.T) {
 	defer q.Close()
 	if got := drain(q); !slices.Equal(got, []string{ErrDamaged.Message, "second"}) {
 		t.Fatal(got)
+	}
+}
+
+func TestAFileWithADamagedRecordIsKeptAndCounted(t *testing.T) {
+	for damage, want := range map[string][]string{"\xa6second": {"first"}, "\xa6events": nil} {
+		dir, path := filled(t)
+		damaged := strings.Replace(string(must(os.ReadFile(path))), damage, "\xa6broken", 1)
+		_ = os.WriteFile(path, []byte(damaged), 0o600)
+		q := open(t, dir)
+		if got := drain(q); !slices.Equal(got, want) || q.Stats().RefusedTotal != 1 {
+			t.Errorf("%q: %v, %+v", damage, got, q.Stats())
+		}
+		_ = q.Close()
+		if kept := must(os.ReadFile(filepath.Join(dir, damagedPrefix+filepath.Base(path)))); len(kept) != len(damaged) {
+			t.Errorf("%q: %d of %d bytes are kept", damage, len(kept), len(damaged))
+		}
+	}
+}
+
+func TestACallThatIsResentAsSoonAsItIsRefusedIsNotLost(t *testing.T) {
+	q := open(t, t.TempDir())
+	defer q.Close()
+	must(q.Append(callOf("eu", "k"), []byte("rows of k"), 1))
+	e := must(q.Next(events))
+	must(q.Refuse(e, protocol.Errorf(protocol.Rejected, "bad"), false))
+	must(q.Apply(protocol.Resend, nil))
+	q.Done(e)
+	if _, _, waiting := q.Waiting(keyOf("k")); !waiting || !slices.Equal(drain(q), []string{"k"}) {
+		t.Fatalf("%+v", q.Stats())
 	}
 }
 

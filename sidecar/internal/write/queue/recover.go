@@ -13,6 +13,8 @@ import (
 // bootTimeSlack covers a boot time that the system works out from its clock and its uptime.
 const bootTimeSlack = 5
 
+const damagedPrefix = "damaged-"
+
 // recover reads the files of an earlier sidecar, in the order of their names.
 func (q *Queue) recover() error {
 	entries, err := os.ReadDir(q.options.Dir)
@@ -36,6 +38,11 @@ func (q *Queue) recover() error {
 		switch {
 		case errors.Is(err, statefile.ErrUnknownVersion):
 			q.options.Log.Error("a file in the state directory is of an unknown version; it is kept, for the release that wrote it", "file", path)
+		case errors.Is(err, statefile.ErrDamaged):
+			q.setAside(path)
+			if err := os.Remove(path); err != nil {
+				return err
+			}
 		case errors.Is(err, statefile.ErrTorn):
 			q.options.Log.Warn("deleted a file of the queue that was never finished", "file", path)
 			if err := os.Remove(path); err != nil {
@@ -79,8 +86,12 @@ func (q *Queue) recoverCalls(l *line, f *file, size int64) error {
 	for f.size = f.doneTo; f.size < size; {
 		var call Call
 		bodyStart, err := statefile.ReadRecord(f, f.size, size, &call)
+		if errors.Is(err, statefile.ErrDamaged) {
+			q.setAside(f.Name())
+			return nil
+		}
 		if errors.Is(err, statefile.ErrTorn) || (err == nil && (call.BodyBytes < 0 || call.BodyBytes > size-bodyStart)) {
-			// After a kill that is a call which had no receipt yet. Damage could have hit any.
+			// After a kill that is a call which had no receipt yet.
 			q.options.Log.Warn("a file of the queue ends in bytes that are no whole call", "file", f.Name(), "bytes", size-f.size)
 			return nil
 		}
@@ -91,6 +102,17 @@ func (q *Queue) recoverCalls(l *line, f *file, size int64) error {
 		f.size = bodyStart + call.BodyBytes
 	}
 	return nil
+}
+
+// setAside keeps a file with calls that cannot be read, under a name that is never deleted. It counts as a
+// refusal, so that the same alert tells of it.
+func (q *Queue) setAside(path string) {
+	kept := filepath.Join(q.options.Dir, damagedPrefix+filepath.Base(path))
+	if err := os.Link(path, kept); err != nil && !errors.Is(err, os.ErrExist) {
+		q.options.Log.Error("cannot keep a damaged file of the queue", "file", path, "error", err)
+	}
+	q.refusedTotal++
+	q.options.Log.Error("a file of the queue is damaged, and the calls behind the damage are not stored", "kept", kept)
 }
 
 func openWithSize(path string, flag int) (*os.File, int64, error) {

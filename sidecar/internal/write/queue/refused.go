@@ -46,11 +46,26 @@ func idOf(call *Call) string { return fmt.Sprintf("%x%04x", call.Key[:6], uint16
 
 func (q *Queue) pathOf(id string) string { return filepath.Join(q.options.Dir, refusedPrefix+id) }
 
-// Refuse copies an entry to a file of its own, on the disk, where it stays until it is resent or
-// discarded. Done follows. It returns the call's id.
+var errNoRoomToRefuse = errors.New("the queue is full of refused calls; resend or discard them with `outrigger queue`")
+
+// hasRoomToRefuse lets refused calls overfill the queue by an eighth, since a call's first copy goes only
+// with its file. There is always room for one, so that its operator can get a full line going.
+func (q *Queue) hasRoomToRefuse(bytes int64) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	onDisk := q.bytes.Load()+max(bytes, leastFileBytes) <= q.options.MaxBytes/8*9
+	inMemory := len(q.keys)+refusalWeight*len(q.refused) < q.options.MaxCalls*9/8
+	return len(q.refused) == 0 || (onDisk && inMemory)
+}
+
+// Refuse moves an entry out of its line to a file of its own, on the disk, where it stays until it is resent
+// or discarded. It returns the call's id.
 func (q *Queue) Refuse(e *Entry, cause *protocol.Error, partly bool) (string, error) {
 	q.refusing.Lock()
 	defer q.refusing.Unlock()
+	if !q.hasRoomToRefuse(e.Call.BodyBytes) {
+		return "", errNoRoomToRefuse
+	}
 	record := refusedRecord{Call: e.Call, Error: *cause, Partly: partly}
 	head, err := statefile.AppendRecord(statefile.Start(formatVersion), &record)
 	if err != nil {
@@ -67,10 +82,8 @@ func (q *Queue) Refuse(e *Entry, cause *protocol.Error, partly bool) (string, er
 	if earlier := q.refused[id]; earlier != nil {
 		q.forgetRefusal(earlier)
 	}
+	q.markDone(e)
 	q.noteRefusal(&record, int64(len(head))+e.Call.BodyBytes)
-	k := q.keys[e.Call.Key]
-	k.refused = !partly
-	q.keys[e.Call.Key] = k
 	q.refusedTotal++
 	return id, nil
 }
@@ -145,7 +158,7 @@ func readRefusal(path string, use func(record *refusedRecord, body io.Reader, fi
 		return err
 	}
 	if size-bodyStart != record.Call.BodyBytes {
-		return statefile.ErrTorn
+		return statefile.ErrDamaged
 	}
 	return use(&record, io.NewSectionReader(opened, bodyStart, record.Call.BodyBytes), size)
 }

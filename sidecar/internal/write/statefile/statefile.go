@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"syscall"
@@ -27,6 +28,8 @@ var Castagnoli = crc32.MakeTable(crc32.Castagnoli)
 var (
 	ErrTorn           = errors.New("the file is cut short or damaged")
 	ErrUnknownVersion = errors.New("the file is of an unknown version")
+	// ErrDamaged is the ErrTorn that no kill can leave: all the bytes are there, and are wrong.
+	ErrDamaged = fmt.Errorf("%w: a record is not as it was written", ErrTorn)
 )
 
 // Start returns the first bytes of a file.
@@ -65,9 +68,11 @@ func NextRecord(data []byte, value any) ([]byte, error) {
 		return data, ErrTorn
 	}
 	length, rest := int(binary.LittleEndian.Uint32(data)), data[RecordPrefix:]
-	if length > len(rest) || crc32.Checksum(rest[:length], Castagnoli) != binary.LittleEndian.Uint32(data[4:]) ||
-		msgpack.Unmarshal(rest[:length], value) != nil {
+	if length > len(rest) {
 		return data, ErrTorn
+	}
+	if crc32.Checksum(rest[:length], Castagnoli) != binary.LittleEndian.Uint32(data[4:]) || msgpack.Unmarshal(rest[:length], value) != nil {
+		return data, ErrDamaged
 	}
 	return rest[length:], nil
 }
