@@ -73,6 +73,8 @@ type Queue struct {
 	keys    map[ledger.Key]known
 	tenants map[string]*usage
 	refused map[string]*refusal
+	// damaged has the paths of the files that were set aside.
+	damaged map[string]bool
 	// files and entries number each new file, and each entry that is handed out.
 	files, entries                     int
 	refusedTotal, maybeDuplicatedTotal int64
@@ -98,6 +100,7 @@ func Open(options Options) (*Queue, error) {
 	q := &Queue{
 		options: options, bootTime: bootTime(), stop: make(chan struct{}), stopped: make(chan struct{}),
 		lines: map[Address]*line{}, keys: map[ledger.Key]known{}, tenants: map[string]*usage{}, refused: map[string]*refusal{},
+		damaged: map[string]bool{},
 	}
 	if err := q.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("read the queue in %s: %w", options.Dir, err), q.closeFiles())
@@ -179,7 +182,7 @@ func (q *Queue) Stats() protocol.QueueStats {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	stats := protocol.QueueStats{
-		Bytes: q.bytes.Load(), MaxBytes: q.options.MaxBytes, Refused: int64(len(q.refused)),
+		Bytes: q.bytes.Load(), MaxBytes: q.options.MaxBytes, Refused: int64(len(q.refused) + len(q.damaged)),
 		RefusedTotal: q.refusedTotal, MaybeDuplicatedTotal: q.maybeDuplicatedTotal,
 	}
 	for _, l := range q.lines {

@@ -141,7 +141,7 @@ func TestAFileWithADamagedRecordIsKeptAndCounted(t *testing.T) {
 		damaged := strings.Replace(string(must(os.ReadFile(path))), damage, "\xa6broken", 1)
 		_ = os.WriteFile(path, []byte(damaged), 0o600)
 		q := open(t, dir)
-		if got := drain(q); !slices.Equal(got, want) || q.Stats().RefusedTotal != 1 {
+		if got := drain(q); !slices.Equal(got, want) || q.Stats().Refused != 2 {
 			t.Errorf("%q: %v, %+v", damage, got, q.Stats())
 		}
 		_ = q.Close()

@@ -3,8 +3,10 @@ package queue
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"outrigger/sidecar/internal/write/statefile"
@@ -24,6 +26,7 @@ func (q *Queue) recover() error {
 	for _, entry := range entries {
 		name := entry.Name()
 		path := filepath.Join(q.options.Dir, name)
+		var err error
 		switch {
 		case strings.HasPrefix(name, filePrefix):
 			var number int
@@ -32,6 +35,8 @@ func (q *Queue) recover() error {
 			err = q.recoverFile(path)
 		case strings.HasPrefix(name, refusedPrefix):
 			err = q.recoverRefusal(path)
+		case strings.HasPrefix(name, damagedPrefix):
+			q.damaged[path] = true
 		default:
 			continue
 		}
@@ -104,15 +109,30 @@ func (q *Queue) recoverCalls(l *line, f *file, size int64) error {
 	return nil
 }
 
-// setAside keeps a file with calls that cannot be read, under a name that is never deleted. It counts as a
-// refusal, so that the same alert tells of it.
+// setAside keeps a file with calls that cannot be read, until its operator deletes it. It counts as a
+// refused call, so that the same alert tells of it.
 func (q *Queue) setAside(path string) {
 	kept := filepath.Join(q.options.Dir, damagedPrefix+filepath.Base(path))
 	if err := os.Link(path, kept); err != nil && !errors.Is(err, os.ErrExist) {
 		q.options.Log.Error("cannot keep a damaged file of the queue", "file", path, "error", err)
 	}
+	q.damaged[kept] = true
 	q.refusedTotal++
 	q.options.Log.Error("a file of the queue is damaged, and the calls behind the damage are not stored", "kept", kept)
+}
+
+// forgetDeleted ends the alert for the damaged files that their operator has deleted.
+func (q *Queue) forgetDeleted() {
+	q.mu.Lock()
+	paths := slices.Collect(maps.Keys(q.damaged))
+	q.mu.Unlock()
+	for _, path := range paths {
+		if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+			q.mu.Lock()
+			delete(q.damaged, path)
+			q.mu.Unlock()
+		}
+	}
 }
 
 func openWithSize(path string, flag int) (*os.File, int64, error) {

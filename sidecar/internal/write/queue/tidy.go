@@ -38,6 +38,7 @@ func (q *Queue) tidy(bootTime uint64) {
 	q.mu.Unlock()
 	// The next call measures the disk anew.
 	q.diskRoom.Store(0)
+	q.forgetDeleted()
 
 	for _, address := range addresses {
 		unsynced, err := q.tidyLine(address, bootTime)
