@@ -25,6 +25,8 @@ var (
 	contentLength = regexp.MustCompile(`(?i)\r\ncontent-length: (\d+)`)
 	emptyBlock    = []byte("\x01\x00\x02\xff\xff\xff\xff\x00\x00\x00")
 	lastChunk     = []byte("\r\n0\r\n\r\n")
+	// An HTTP proxy may change a header's case, or answer in the server's place.
+	verdict = regexp.MustCompile(`(?i)X-ClickHouse-Summary|DB::Exception|^HTTP/1\.1 502`)
 )
 
 func (w *watcher) see(data []byte) (began, ended bool) {
@@ -84,6 +86,5 @@ func (w *watcher) readHead() (ended bool) {
 // endsReply reports whether bytes from the server hold its verdict on an insert.
 func endsReply(data []byte) bool {
 	const endOfStream = 5
-	return bytes.Contains(data, []byte("X-ClickHouse-Summary")) || bytes.Contains(data, []byte("DB::Exception")) ||
-		data[len(data)-1] == endOfStream
+	return verdict.Match(data) || data[len(data)-1] == endOfStream
 }
