@@ -24,8 +24,8 @@ GO_TEST := go test -count=1 -p 1 -parallel 8
 IN_BENCH := cd sidecar/bench && GOFLAGS=-mod=mod
 
 .DEFAULT_GOAL := build
-.PHONY: help build client demo up test test-go test-node test-parity race soak fuzz bench \
-	lint lint-go lint-node format install clean need-go need-node
+.PHONY: help build client demo up test test-go test-node test-parity test-replicated race soak fuzz bench \
+	lint lint-go lint-node format install clean need-go need-node need-zookeeper
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -49,11 +49,14 @@ test-node: build bin/otlpgen
 test-parity: build bin/collector
 	$(IN_BENCH) $(GO_TEST) ./...
 
+test-replicated: build need-zookeeper ## Test on two replicas, on Linux x86-64; TEST_REPLICAS=URLS names your own
+	$(GO_TEST) -tags replicated ./sidecar/e2e -run '^TestReplicas' -parallel 3 -timeout 20m
+
 race: build ## Run the Go tests under the race detector, which needs a C compiler
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
 
-soak: build ## Run the end-to-end tests in their long forms, the fault run among them
-	SOAK=1 $(GO_TEST) ./sidecar/e2e -timeout 60m -v
+soak: build need-zookeeper ## Run the end-to-end tests in their long forms, the fault runs among them
+	SOAK=1 $(GO_TEST) -tags replicated ./sidecar/e2e -timeout 60m -v
 
 fuzz: build bin/otlpgen ## Run each Go fuzz target for FUZZTIME (10m), and the Node ones for FUZZ_SECONDS (600)
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' protocol sidecar clients/go | while IFS=': ' read -r file _ target; do \
@@ -128,5 +131,9 @@ need-go:
 need-node:
 	@command -v npm >/dev/null && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' || \
 		{ echo "Node.js is missing or too old. Install Node.js 20 or later, with npm: https://nodejs.org/" >&2; exit 1; }
+
+need-zookeeper:
+	@test -n "$$TEST_REPLICAS" || { test -e /usr/share/java/zookeeper.jar && command -v java >/dev/null; } || \
+		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends libzookeeper-java default-jre-headless; }
 
 -include deploy/deploy.mk

@@ -10,19 +10,24 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// runClickHouse runs the command line of clickhouse-local inside this process,
-// and returns the reason why it ended.
-func runClickHouse(libraryPath string, args ...string) (err error) {
-	if libraryPath == "" {
-		libraryPath, err = installedLibrary()
+// loadLibrary loads libchdb from a path or, without one, from where it was installed.
+func loadLibrary(path string) (library uintptr, err error) {
+	if path == "" {
+		path, err = installedLibrary()
 		if err != nil {
-			return err
+			return 0, err
 		}
 	}
-	library, err := purego.Dlopen(libraryPath, purego.RTLD_LAZY|purego.RTLD_LOCAL)
+	library, err = purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_LOCAL)
 	if err != nil {
-		return fmt.Errorf("load ClickHouse: %w", err)
+		return 0, fmt.Errorf("load ClickHouse: %w", err)
 	}
+	return library, nil
+}
+
+// runClickHouse runs the command line of clickhouse-local inside this process,
+// and returns the reason why it ended.
+func runClickHouse(library uintptr, args ...string) error {
 	var query func(argc int32, argv **byte) uintptr
 	var resultError func(result uintptr) string
 	purego.RegisterLibFunc(&query, library, "chdb_query_cmdline")

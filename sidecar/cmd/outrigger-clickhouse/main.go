@@ -32,6 +32,7 @@ type options struct {
 	tcpPort       int
 	httpPort      int
 	innerTCPPort  int
+	replicaPort   int
 	configFile    string
 	usersFile     string
 	library       string
@@ -48,6 +49,7 @@ func main() {
 	flag.IntVar(&o.tcpPort, "tcp-port", 0, "port of the native protocol (default: a free one)")
 	flag.IntVar(&o.httpPort, "http-port", 0, "port of the HTTP interface (default: a free one)")
 	flag.IntVar(&o.innerTCPPort, "inner-tcp-port", 0, "native port behind the relay, by which the server knows itself in a cluster (default: a free one)")
+	flag.IntVar(&o.replicaPort, "replica-port", 0, "port at which other replicas fetch parts; without it, replicated tables are read-only")
 	flag.StringVar(&o.configFile, "config", "", "XML file to merge into the server's configuration")
 	flag.StringVar(&o.usersFile, "users", "", "XML file to merge into the server's users")
 	flag.StringVar(&o.library, "library", "", "path of libchdb (default: the one that `make build` installed)")
@@ -79,6 +81,13 @@ func run(o options) (err error) {
 	if err != nil {
 		return err
 	}
+	library, err := loadLibrary(o.library)
+	if err == nil && o.replicaPort != 0 {
+		err = becomeReplica(library, o.replicaPort, o.httpPort)
+	}
+	if err != nil {
+		return err
+	}
 	if o.exitWithStdin {
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin)
@@ -90,7 +99,7 @@ func run(o options) (err error) {
 			fail(err)
 		}
 	}()
-	return runClickHouse(o.library,
+	return runClickHouse(library,
 		"--path="+o.dir,
 		"--config-file="+configFile,
 		"--listen_host=127.0.0.1",

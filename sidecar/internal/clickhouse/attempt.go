@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +46,17 @@ type reply struct {
 // attempt sends a request once, within its timeout. It waits for no turn: a query's caller has one,
 // and an insert needs none. Any error is an *Error.
 func (c *Client) attempt(ctx context.Context, address string, r *request) (reply, error) {
+	ctx, stop := c.untilSilent(ctx, address)
+	defer stop()
+	answer, err := c.exchange(ctx, address, r)
+	if failure := asError(err); failure != nil && failure.Code == 0 && errors.Is(context.Cause(ctx), ErrSilent) {
+		failure.Message = "ClickHouse at " + address + ": " + ErrSilent.Error()
+		failure.cause = ErrSilent
+	}
+	return answer, err
+}
+
+func (c *Client) exchange(ctx context.Context, address string, r *request) (reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.timeout, queryTimeout))
 	defer cancel()
 	settings, err := c.supported(ctx, address, r.settings)

@@ -5,7 +5,6 @@ package clickhouse
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"outrigger/sidecar/internal/clickhouse/sqltext"
@@ -23,9 +22,8 @@ type Client struct {
 	dialer    *dialer
 	pool      *Pool
 	transport transport
-	answers   answers
-	// preferred is the index of the address that queries try first.
-	preferred atomic.Int64
+	answers   *answers
+	cursor    *cursor
 }
 
 // New returns a Client. It connects on first use.
@@ -34,10 +32,20 @@ func New(options Options, pool *Pool) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	c := &Client{dialer: d, pool: pool, answers: &answers{}, cursor: &cursor{addresses: d.endpoint.addresses}}
 	if d.endpoint.http {
-		return &Client{dialer: d, pool: pool, transport: newHTTPTransport(d, &pool.idle)}, nil
+		c.transport = newHTTPTransport(d, &pool.idle)
+	} else {
+		c.transport = &nativeTransport{dialer: d, idle: &pool.idle}
 	}
-	return &Client{dialer: d, pool: pool, transport: &nativeTransport{dialer: d, idle: &pool.idle}}, nil
+	return c, nil
+}
+
+// At returns a client that asks one of the addresses alone. It shares this one's connections, and needs no Close.
+func (c *Client) At(address string) *Client {
+	pinned := *c
+	pinned.cursor = &cursor{addresses: []string{address}}
+	return &pinned
 }
 
 // Close closes the client's idle connections, and the others as their calls end. It does not block.
@@ -46,7 +54,13 @@ func (c *Client) Close() {
 }
 
 // Addresses returns each host:port of the URL, in order.
-func (c *Client) Addresses() []string { return slices.Clone(c.dialer.endpoint.addresses) }
+func (c *Client) Addresses() []string { return slices.Clone(c.cursor.addresses) }
+
+// AddressesInTurn returns them from the one that inserts and queries try first.
+func (c *Client) AddressesInTurn() []string { return c.cursor.inTurn() }
+
+// Avoid moves inserts and queries on from an address that has failed.
+func (c *Client) Avoid(address string) { c.cursor.avoid(address) }
 
 // Destination returns the URL without its password, in a form that New accepts.
 func (c *Client) Destination() string { return c.dialer.endpoint.spell(false) }

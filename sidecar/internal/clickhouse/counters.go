@@ -6,58 +6,94 @@ import (
 	"strconv"
 	"time"
 
+	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
-// Counters are what a server can say about the time since an attempt whose outcome is unknown.
+// impatient makes a query of a cluster give up on a server that does not answer.
+const impatient = "connect_timeout_with_failover_ms = 1000, connect_timeout_with_failover_secure_ms = 1000, handshake_timeout_ms = 1000, " +
+	"connections_with_failover_max_tries = 1, receive_timeout = 3"
+
+// Counters are what servers can say about the time since an attempt whose outcome is unknown.
 type Counters struct {
-	// Uptime is in whole seconds. With a cluster it is the least of all its servers.
+	// Uptime is in whole seconds. It is the least of the server's own, and those of its clusters' servers.
 	Uptime time.Duration
-	// PartsWritten counts the parts that inserts into any table have committed since the start, on
-	// all servers of a cluster. It is -1 if the user may not read system.events.
-	PartsWritten int64
-	// Complete is false if the cluster's servers may not or cannot all be asked. Uptime is then this
-	// server's, and PartsWritten is -1.
+	// Complete is false if some server with a plain table may not or cannot be asked.
 	Complete bool
+	// PartsWritten counts the parts that inserts into any plain table have committed on those servers since
+	// their start. It is -1 if that is not known.
+	PartsWritten int64
+	Replicas     Replicas
 }
 
-// Counters asks the server at an address and, unless cluster is empty, all replicas of that cluster.
-func (c *Client) Counters(ctx context.Context, address, cluster string) (Counters, error) {
-	const uptime = "SELECT toString(uptime()) FROM "
-	uptimes, err := c.queryAt(ctx, address, &request{sql: uptime + "system.one", noDatabase: true})
+// Counters asks the server at an address, and the clusters behind it, about the tables of some sites.
+func (c *Client) Counters(ctx context.Context, address string, sites []schema.Site) (Counters, error) {
+	own, err := oneValue(c.queryAt(ctx, address, &request{sql: "SELECT toString(uptime())", noDatabase: true}))
 	if err != nil {
 		return Counters{}, err
 	}
-	result := Counters{PartsWritten: -1, Complete: true}
-	events := "system.events"
-	if cluster != "" {
-		everywhere := "clusterAllReplicas(" + sqltext.QuoteText(cluster) + ", "
-		others, err := c.queryIfAllowed(ctx, address, uptime+everywhere+"system.one) SETTINGS skip_unavailable_shards = 0")
-		if isCut(ctx, err) {
+	result := Counters{Uptime: seconds(own), Complete: true}
+	for _, site := range sites {
+		if !site.HasPlain {
+			continue
+		}
+		if err := c.countPlain(ctx, address, site.Cluster, &result); err != nil {
 			return Counters{}, err
 		}
-		uptimes = append(uptimes, others...)
-		events = everywhere + events + ")"
-		result.Complete = err == nil
 	}
-	for i, row := range uptimes {
-		seconds, _ := strconv.Atoi(row[0])
-		if up := time.Duration(seconds) * time.Second; i == 0 || up < result.Uptime {
-			result.Uptime = up
-		}
-	}
-	if result.Complete {
-		parts, err := oneValue(c.queryIfAllowed(ctx, address, "SELECT toString(sum(value)) FROM "+events+
-			" WHERE event IN ('InsertedCompactParts', 'InsertedWideParts') SETTINGS skip_unavailable_shards = 0"))
-		if isCut(ctx, err) {
-			return Counters{}, err
-		}
-		if err == nil {
-			result.PartsWritten, _ = strconv.ParseInt(parts, 10, 64)
-		}
-	}
-	return result, nil
+	err = c.countReplicas(ctx, address, sites, &result)
+	return result, err
 }
+
+// countPlain adds what the servers of one site say. Each of them must answer.
+func (c *Client) countPlain(ctx context.Context, address, cluster string, total *Counters) error {
+	if cluster != "" {
+		uptime, err := oneValue(c.queryIfAllowed(ctx, address, "SELECT toString(min(up)) FROM (SELECT uptime() AS up FROM "+
+			everywhere(cluster, "system.one")+")"+clusterSettings(cluster, false)))
+		if isCut(ctx, err) {
+			return err
+		}
+		if err != nil {
+			total.Complete = false
+			total.PartsWritten = -1
+			return nil
+		}
+		total.Uptime = min(total.Uptime, seconds(uptime))
+	}
+	parts, err := oneValue(c.queryIfAllowed(ctx, address, "SELECT toString(sum(value)) FROM "+everywhere(cluster, "system.events")+
+		" WHERE event IN ('InsertedCompactParts', 'InsertedWideParts')"+clusterSettings(cluster, false)))
+	switch {
+	case isCut(ctx, err):
+		return err
+	case err != nil:
+		total.PartsWritten = -1
+	case total.PartsWritten >= 0:
+		total.PartsWritten += number(parts)
+	}
+	return nil
+}
+
+// everywhere names a system table on all servers of a cluster or, without one, on the server itself.
+func everywhere(cluster, table string) string {
+	if cluster == "" {
+		return table
+	}
+	return "clusterAllReplicas(" + sqltext.QuoteText(cluster) + ", " + table + ")"
+}
+
+func clusterSettings(cluster string, skipUnavailable bool) string {
+	if cluster == "" {
+		return ""
+	}
+	return " SETTINGS skip_unavailable_shards = " + strconv.FormatBool(skipUnavailable) + ", " + impatient
+}
+
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64) // the query has made it from an integer
+	return n
+}
+
+func seconds(text string) time.Duration { return time.Duration(number(text)) * time.Second }
 
 // isCut tells a failure on the way to the server, which is worth another try, from a denial or from a
 // replica that is down or stalled.

@@ -32,10 +32,15 @@ type Report struct {
 	Known bool
 	// Bytes is the size that decides between Compact and Wide, summed over the parts. Bytes and Rows
 	// count deduplicated parts too.
-	Bytes, Rows             int
+	Bytes, Rows int
+	// CompactParts and WideParts count what tables that are not replicated have committed. Older
+	// servers count replicated and deduplicated parts too.
 	CompactParts, WideParts int
-	// Deduplicated means that the server already had a part under this token.
-	Deduplicated bool
+	// Parts counts all that were built.
+	Parts int
+	// Duplicates is above 0 if the server already had a part under this token. A replicated table counts each
+	// such part once or, on older servers, only if this replica holds it. A plain table may count it twice.
+	Duplicates int
 }
 
 func (r *Report) count(event string, increment int) {
@@ -49,7 +54,9 @@ func (r *Report) count(event string, increment int) {
 	case "InsertedWideParts":
 		r.WideParts += increment
 	case "DuplicatedInsertedBlocks":
-		r.Deduplicated = r.Deduplicated || increment > 0
+		r.Duplicates += increment
+	case "MergeTreeDataWriterBlocks":
+		r.Parts += increment
 	default:
 		return
 	}

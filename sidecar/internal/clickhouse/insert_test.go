@@ -8,6 +8,7 @@ import (
 
 	"github.com/ClickHouse/ch-go/proto"
 
+	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/rows"
 	"outrigger/sidecar/internal/testkit/chtest"
@@ -26,8 +27,8 @@ func TestABatchIsOnePartAndItsRetryIsDropped(t *testing.T) {
 			equal(t, "good rows", w.Count("numbers WHERE s = concat('s', toString(n))"), rows*(i+1))
 			var want, wantAgain Report
 			if w.native {
-				want = Report{Known: true, Bytes: parts[i].BlockBytes, Rows: rows, CompactParts: 1}
-				wantAgain = Report{Known: true, Bytes: want.Bytes, Rows: rows, Deduplicated: true}
+				want = Report{Known: true, Bytes: parts[i].BlockBytes, Rows: rows, CompactParts: 1, Parts: 1}
+				wantAgain = Report{Known: true, Bytes: want.Bytes, Rows: rows, Parts: 1, Duplicates: 2}
 			}
 			equal(t, "report", first, want)
 			equal(t, "report of the retry", again, wantAgain)
@@ -210,9 +211,10 @@ func TestThroughADistributedTable(t *testing.T) {
 	local.Exec(frozen.NumbersTable, "ALTER TABLE numbers ADD CONSTRAINT c CHECK s != 'secret'",
 		"CREATE TABLE spread AS numbers ENGINE Distributed(two, otel, numbers, n)")
 	sent := 0
+	shards := []schema.Site{{Cluster: "two", HasPlain: true}}
 	for _, w := range ways(local.DB) {
 		client := open(t, chtest.Writer.As(w.url))
-		before, err := open(t, w.url).Counters(t.Context(), w.address, "two")
+		before, err := open(t, w.url).Counters(t.Context(), w.address, shards)
 		equal(t, "error of Counters", err, nil)
 		for _, batch := range frozen.Numbers(10) {
 			batch.Target.Table = "spread"
@@ -221,12 +223,12 @@ func TestThroughADistributedTable(t *testing.T) {
 			sent += 5
 			equal(t, "remote rows", remote.Count("numbers WHERE s != ''"), sent)
 		}
-		after, _ := open(t, w.url).Counters(t.Context(), w.address, "two")
+		after, _ := open(t, w.url).Counters(t.Context(), w.address, shards)
 		equal(t, "parts on both shards", after.PartsWritten-before.PartsWritten, 6)
 		equal(t, "complete", after.Complete, true)
-		denied, _ := client.Counters(t.Context(), w.address, "two")
+		denied, _ := client.Counters(t.Context(), w.address, shards)
 		equal(t, "counters without grants", denied, Counters{Uptime: denied.Uptime, PartsWritten: -1})
-		alone, _ := client.Counters(t.Context(), w.address, "")
+		alone, _ := client.Counters(t.Context(), w.address, []schema.Site{{HasPlain: true}})
 		equal(t, "counters of one server", alone, Counters{Uptime: alone.Uptime, PartsWritten: -1, Complete: true})
 
 		for _, row := range []string{`{"n":0,"s":"secret"}`, `{"n":1,"s":"secret"}`} {
@@ -247,7 +249,7 @@ func TestThroughADistributedTable(t *testing.T) {
 		t.Errorf("with a shard down: %+v", err)
 	}
 	remote.Restart()
-	counters, _ := client.Counters(t.Context(), local.TCPAddr(), "two")
+	counters, _ := client.Counters(t.Context(), local.TCPAddr(), shards)
 	if !counters.Complete || int(counters.Uptime.Seconds()) > remote.Int("SELECT uptime()") {
 		t.Errorf("the restart of a shard does not show in %+v", counters)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 )
 
 // These hold for each address, over all clients and both protocols.
@@ -16,9 +18,10 @@ const (
 const idleTimeout = 30 * time.Second
 
 // A Pool bounds the connections of all clients of a process. An address has at most maxQueries for
-// queries, maxIdleConnections without work, and one for each insert that is under way.
+// queries, maxIdleConnections without work, one for a probe, and one for each insert that is under way.
 type Pool struct {
-	idle idleConnections
+	idle   idleConnections
+	probes singleflight.Group
 
 	mu sync.Mutex
 	// queues has the addresses at which a query runs.

@@ -187,7 +187,7 @@ func TestWaitingQueriesLeaveAStalledServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, _ := openSlow(t, "stalled,healthy", time.Millisecond)
 		took := together(t, 300, func() error { _, err := client.Version(t.Context()); return err })
-		equal(t, "time", took.Truncate(time.Second), queryTimeout)
+		equal(t, "time", took.Truncate(time.Second), probeAfter+probeTimeout)
 	})
 }
 

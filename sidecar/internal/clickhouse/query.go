@@ -51,15 +51,14 @@ func oneValue(rows [][]string, err error) (string, error) {
 // refusal, for up to a minute. Callers who come at the same time share one query.
 func (c *Client) QueryCached(ctx context.Context, q Query) ([][]string, error) {
 	ask := func() ([][]string, error) { return c.Query(ctx, q) }
-	return c.recall(ctx, c.dialer.endpoint.addresses[c.preferred.Load()], question{key: q.SQL, ask: ask, keepRefusal: true})
+	address := c.cursor.first()
+	return c.recall(ctx, address, question{key: address + q.SQL, ask: ask, keepRefusal: true})
 }
 
 // query runs a request at one address after another, until one gives an answer that is its last word.
 func (c *Client) query(ctx context.Context, r *request) (rows [][]string, err error) {
-	count := len(c.dialer.endpoint.addresses)
-	first := int(c.preferred.Load())
-	for i := range count {
-		rows, err = c.queryOrMoveOn(ctx, r, (first+i)%count, i == 0)
+	for i, address := range c.cursor.inTurn() {
+		rows, err = c.queryOrMoveOn(ctx, r, address, i == 0)
 		if err == nil || IsRefusal(err) || ctx.Err() != nil {
 			break
 		}
@@ -67,24 +66,22 @@ func (c *Client) query(ctx context.Context, r *request) (rows [][]string, err er
 	return rows, err
 }
 
-// queryOrMoveOn runs a request at the address of an index, and prefers the next address if that fails.
-func (c *Client) queryOrMoveOn(ctx context.Context, r *request, index int, wasPreferred bool) ([][]string, error) {
-	addresses := c.dialer.endpoint.addresses
-	moveOn := func() { c.preferred.CompareAndSwap(int64(index), int64((index+1)%len(addresses))) }
-	endTurn, err := c.pool.awaitTurn(ctx, addresses[index])
+// queryOrMoveOn runs a request at an address, and avoids that address if it fails.
+func (c *Client) queryOrMoveOn(ctx context.Context, r *request, address string, wasFirst bool) ([][]string, error) {
+	endTurn, err := c.pool.awaitTurn(ctx, address)
 	if err != nil {
-		moveOn()
+		c.Avoid(address)
 		return nil, err
 	}
 	defer endTurn()
 	// Of the queries that wait for a stalled server, only the first need to find that out.
-	if wasPreferred && int(c.preferred.Load()) != index {
-		return nil, &Error{Message: "ClickHouse at " + addresses[index] + " has failed another query"}
+	if wasFirst && c.cursor.first() != address {
+		return nil, &Error{Message: "ClickHouse at " + address + " has failed another query"}
 	}
-	answer, err := c.attempt(ctx, addresses[index], r)
+	answer, err := c.attempt(ctx, address, r)
 	// Also when ctx has ended: a caller with little patience must get past a stalled server too.
 	if err != nil && !IsRefusal(err) {
-		moveOn()
+		c.Avoid(address)
 	}
 	return answer.rows, err
 }

@@ -11,6 +11,7 @@ import (
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/clickhouse/catalog"
+	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/config"
 	"outrigger/sidecar/internal/rows/mapping"
@@ -70,7 +71,7 @@ func (d *destination) checkServers(ctx context.Context) bool {
 	failures, counted := map[string]error{}, true
 	for _, address := range d.client.Addresses() {
 		limited, cancel := context.WithTimeout(ctx, patience)
-		counters, err := d.client.Counters(limited, address, "")
+		counters, err := d.client.Counters(limited, address, []schema.Site{{HasPlain: true}})
 		cancel()
 		failures[address] = err
 		if err == nil {

@@ -185,13 +185,13 @@ func (d *destination) checkDeduplication(name string, store catalog.Store) {
 
 func (d *destination) checkServersOf(ctx context.Context, schema *schema.Schema) {
 	if schema.Cluster == "" {
-		if len(d.client.Addresses()) > 1 && !schema.Replicated {
+		if len(d.client.Addresses()) > 1 && !schema.IsReplicated() {
 			d.report.warn(advise("use a replicated table, or one address."),
 				"%s is not replicated, so a retry at another address can store rows twice.", schema.Name)
 		}
 		return
 	}
-	if counters, err := d.client.Counters(ctx, d.address, schema.Cluster); !schema.Replicated && (err != nil || counters.PartsWritten < 0) {
+	if counters, err := d.client.Counters(ctx, d.address, schema.Sites); !schema.IsReplicated() && (err != nil || counters.PartsWritten < 0) {
 		d.report.warn(advise("check that each replica is up, and run:", d.grant("REMOTE ON *.*"), d.grant("SELECT ON system.events")),
 			"%s: the servers of the cluster %s cannot all be asked about an attempt, so a lost reply can store rows twice.", schema.Name, schema.Cluster)
 	}

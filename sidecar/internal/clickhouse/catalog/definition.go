@@ -161,25 +161,3 @@ func tupleMembers(sql string) []string {
 	}
 	return []string{sql}
 }
-
-var volatileFunction = regexp.MustCompile(
-	`(?i)^(rand|generate|now|today|yesterday|current_?(date|timestamp)|UTC_?timestamp|rowNumberIn|blockNumber|hostName|serverUUID)`)
-
-// isVolatile reports whether an expression can give another value when the same rows come again,
-// by itself or through the default of a column.
-func (d *definition) isVolatile(sql string) bool {
-	seen := map[string]bool{}
-	for pending := []string{sql}; len(pending) > 0; pending = pending[1:] {
-		names, functions := sqltext.Words(pending[0])
-		if slices.ContainsFunc(functions, volatileFunction.MatchString) {
-			return true
-		}
-		for _, name := range names {
-			if column := d.column(name); column != nil && !seen[name] {
-				seen[name] = true
-				pending = append(pending, column.DefaultExpression)
-			}
-		}
-	}
-	return false
-}

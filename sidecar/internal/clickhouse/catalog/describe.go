@@ -12,10 +12,11 @@ import (
 
 // The table settings that a Schema depends on.
 const (
-	wideBytesSetting        = "min_bytes_for_wide_part"
-	wideRowsSetting         = "min_rows_for_wide_part"
-	plainWindowSetting      = "non_replicated_deduplication_window"
-	replicatedWindowSetting = "replicated_deduplication_window"
+	wideBytesSetting         = "min_bytes_for_wide_part"
+	wideRowsSetting          = "min_rows_for_wide_part"
+	plainWindowSetting       = "non_replicated_deduplication_window"
+	replicatedWindowSetting  = "replicated_deduplication_window"
+	replicatedSecondsSetting = "replicated_deduplication_window_seconds"
 )
 
 // A Catalog reads the tables of one destination. Its methods may be called concurrently.
@@ -35,6 +36,10 @@ type Store struct {
 	// WindowSetting is the setting that makes the table deduplicate, or empty if its engine cannot.
 	WindowSetting string
 	Window        int
+	// WindowSeconds is how long a replicated table remembers a token.
+	WindowSeconds int
+	// Feeds counts the ways by which an insert's rows reach it.
+	Feeds int
 	// VolatilePartition means that a default such as now() can move a repeated row to another partition.
 	VolatilePartition bool
 	// RandomSharding means that a repeated row can reach this table on another shard.
@@ -56,8 +61,26 @@ type Inspection struct {
 	ViewGrants []string
 }
 
-// Inspect is Describe with its reasons.
+// Inspect is Describe with its reasons. A table is missing only if every address says so.
 func (c *Catalog) Inspect(ctx context.Context, name string) (Inspection, error) {
+	found, err := c.inspect(ctx, name)
+	addresses := c.client.AddressesInTurn()
+	if !clickhouse.IsMissingTable(err) || len(addresses) == 1 {
+		return found, err
+	}
+	for _, address := range addresses {
+		found, failure := New(c.client.At(address)).inspect(ctx, name)
+		if failure == nil {
+			return found, nil
+		}
+		if !clickhouse.IsMissingTable(failure) {
+			err = failure
+		}
+	}
+	return Inspection{}, err
+}
+
+func (c *Catalog) inspect(ctx context.Context, name string) (Inspection, error) {
 	root, err := c.define(ctx, sqltext.ParseTableName(name))
 	if err != nil {
 		return Inspection{}, err
@@ -69,14 +92,14 @@ func (c *Catalog) Inspect(ctx context.Context, name string) (Inspection, error) 
 	if err != nil {
 		return Inspection{}, err
 	}
-	w := walk{catalog: c, server: server, seen: map[sqltext.TableName]bool{root.name: true}}
+	w := walk{catalog: c, server: server, definitions: map[sqltext.TableName]*definition{}}
 	w.found.Schema = &schema.Schema{
-		Name: name, Columns: root.columns, TimeZone: root.timeZone, Replicated: true, DedupWindow: math.MaxInt32,
+		Name: name, Columns: root.columns, TimeZone: root.timeZone, DedupWindow: math.MaxInt32, DedupSeconds: math.MaxInt32,
 		WideBytes: server[wideBytesSetting], WideRows: server[wideRowsSetting],
 	}
-	if err := w.visit(ctx, root, route{direct: true}); err != nil {
+	if err := w.visit(ctx, root, route{direct: true, volatile: steady}); err != nil {
 		return Inspection{}, err
 	}
-	w.found.Schema.Replicated = w.found.Schema.Replicated && len(w.found.Stores) > 0
+	w.describeViews()
 	return w.found, nil
 }

@@ -60,6 +60,7 @@ func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
 	}
 	spread := rich
 	spread.Cluster = "one"
+	here, shards := []schema.Site{{HasPlain: true}}, []schema.Site{{Cluster: "one", HasPlain: true}}
 	n := []schema.Column{{Name: "n", Type: "UInt8"}}
 	at := schema.Column{Name: "at", Type: "DateTime", DefaultKind: "DEFAULT", DefaultExpression: "now()"}
 	for protocol, url := range server.URLs() {
@@ -70,12 +71,17 @@ func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
 			"scattered":  {Columns: n, DedupWindow: 50, Cluster: "one", RandomSharding: true},
 			"stamped":    {Columns: append(n, at), PartitionKey: "toDate(at)", CanCommitEachPart: true},
 			"memory":     {Columns: n},
-			"nowhere":    {Columns: n, DedupWindow: math.MaxInt32},
-			"viewed":     {Columns: n, DedupWindow: 9, HasViews: true},
-			"funnel":     {Columns: n, DedupWindow: 50, HasViews: true},
-			"watched":    {Columns: n, HasViews: true},
+			"nowhere":    {Columns: n, DedupWindow: math.MaxInt32, KeepsNoRows: true},
+			"viewed":     {Columns: n, DedupWindow: 9, HasViews: true, ViewsTakeSubsets: true},
+			"funnel":     {Columns: n, DedupWindow: 50, HasViews: true, ViewsTakeSubsets: true, KeepsNoRows: true, SoleView: true},
+			"watched":    {Columns: n, HasViews: true, ViewsTakeSubsets: true},
 		} {
 			want.Name, want.TimeZone = name, "Asia/Kolkata"
+			if want.Cluster != "" {
+				want.Sites = shards
+			} else if name != "nowhere" {
+				want.Sites = here
+			}
 			if want.WideBytes == 0 {
 				want.WideBytes = 2_000_000
 			}
@@ -132,15 +138,15 @@ func TestDescribeKeepsNamesAsText(t *testing.T) {
 	}
 }
 
-// The embedded server cannot replicate or move parts, so these definitions are given as text.
+// The embedded server cannot move parts, so these definitions are given as text.
 func TestDefinitionsOfOtherServers(t *testing.T) {
 	d := &definition{engine: "ReplicatedMergeTree", engineFull: "ReplicatedMergeTree('/a TTL b', '{replica}') ORDER BY TTL " +
 		"TTL t + toIntervalDay(1) TO VOLUME 'cold', t + toIntervalDay(2) GROUP BY a, b SET c = max(c), t + toIntervalDay(3) WHERE a IN (1, 2) " +
 		"SETTINGS replicated_deduplication_window = 5, min_bytes_for_wide_part = 18446744073709551615"}
-	w := walk{found: Inspection{Schema: &schema.Schema{Replicated: true, DedupWindow: math.MaxInt32}}}
-	w.addStore(d, route{direct: true})
+	w := walk{found: Inspection{Schema: &schema.Schema{DedupWindow: math.MaxInt32}}}
+	w.addStore(d, route{direct: true, volatile: steady})
 	equal(t, "window", w.found.Schema.DedupWindow, 5)
-	equal(t, "replicated", w.found.Schema.Replicated, true)
+	equal(t, "replicated", w.found.Schema.IsReplicated(), true)
 	equal(t, "TTL", d.deletionRule(), "t + toIntervalDay(3) WHERE a IN (1, 2)")
 	equal(t, "limit", d.setting(wideBytesSetting, nil), 1<<48)
 }

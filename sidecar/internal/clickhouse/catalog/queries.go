@@ -79,8 +79,8 @@ func (c *Catalog) whyHidden(ctx context.Context, name string) error {
 // serverSettings returns the values that hold for a table which does not set its own.
 func (c *Catalog) serverSettings(ctx context.Context) (map[string]int, error) {
 	// The defaults of servers too old to tell a user without grants.
-	values := map[string]int{wideBytesSetting: 10 << 20, replicatedWindowSetting: 100}
-	names := sqltext.Each([]string{wideBytesSetting, wideRowsSetting, plainWindowSetting, replicatedWindowSetting}, sqltext.QuoteText)
+	values := map[string]int{wideBytesSetting: 10 << 20, replicatedWindowSetting: 1000, replicatedSecondsSetting: 3600}
+	names := sqltext.Each([]string{wideBytesSetting, wideRowsSetting, plainWindowSetting, replicatedWindowSetting, replicatedSecondsSetting}, sqltext.QuoteText)
 	selects := sqltext.Each(names, func(name string) string {
 		return "SELECT " + name + ", toString(getMergeTreeSetting(" + name + "))"
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
@@ -12,24 +13,34 @@ type walk struct {
 	found   Inspection
 	catalog *Catalog
 	server  map[string]int
-	seen    map[sqltext.TableName]bool
+	// definitions has nil for a table that the server does not show.
+	definitions map[sqltext.TableName]*definition
+	views       []*definition
 }
 
 // A route is how rows came to a table. They come directly unless a view's SELECT has made them.
 type route struct {
 	direct, random bool
+	// cluster is that of the last Distributed table on the way.
+	cluster string
 	// source is the table that a view reads.
-	source *definition
+	source   *definition
+	volatile volatility
+	// passed are the tables on the way, which a cycle would meet again.
+	passed []sqltext.TableName
 }
 
-func (w *walk) follow(ctx context.Context, name sqltext.TableName, by route) error {
-	if w.seen[name] {
+func (w *walk) follow(ctx context.Context, name sqltext.TableName, by route) (err error) {
+	if slices.Contains(by.passed, name) {
 		return nil
 	}
-	w.seen[name] = true
-	d, err := w.catalog.define(ctx, name)
-	if err != nil {
-		return err
+	d, known := w.definitions[name]
+	if !known {
+		d, err = w.catalog.define(ctx, name)
+		if err != nil {
+			return err
+		}
+		w.definitions[name] = d
 	}
 	if d == nil {
 		w.addStore(&definition{name: name}, by)
@@ -39,55 +50,112 @@ func (w *walk) follow(ctx context.Context, name sqltext.TableName, by route) err
 }
 
 func (w *walk) visit(ctx context.Context, d *definition, by route) (err error) {
+	by.passed = append(slices.Clip(by.passed), d.name)
 	switch d.engine {
 	case "MaterializedView":
-		if grant := d.inserterGrant(by.source); grant != "" && !slices.Contains(w.found.ViewGrants, grant) {
-			w.found.ViewGrants = append(w.found.ViewGrants, grant)
-		}
-		err = w.follow(ctx, d.target(), route{direct: by.direct, random: by.random})
+		err = w.visitView(ctx, d, by)
 	case "Distributed":
-		cluster, local, key := d.shards()
-		random := d.isVolatile(key)
-		if by.direct {
-			w.found.Schema.Cluster = cluster
-			w.found.Schema.RandomSharding = random
-		}
-		err = w.follow(ctx, local, route{direct: by.direct, random: by.random || random})
+		err = w.visitDistributed(ctx, d, by)
 	case "Null":
+		w.found.Schema.KeepsNoRows = w.found.Schema.KeepsNoRows || by.direct
 	default:
 		w.addStore(d, by)
 		if by.direct && d.isMergeTree() {
 			err = w.describeParts(ctx, d)
 		}
 	}
+
+	toViews := by
+	toViews.direct = false
+	toViews.source = d
+	toViews.volatile = by.volatilityIn(d)
 	for _, view := range d.views {
 		w.found.Schema.HasViews = true
 		if err == nil {
-			err = w.follow(ctx, view, route{random: by.random, source: d})
+			err = w.follow(ctx, view, toViews)
 		}
 	}
 	return err
 }
 
-func (w *walk) addStore(d *definition, by route) {
-	store := Store{
-		Name: d.name.Database + "." + d.name.Table, SQL: d.name.String(), Engine: d.engine,
-		VolatilePartition: d.isVolatile(d.partitionKey), RandomSharding: by.random,
+// volatilityIn returns that of a table's columns, once its defaults are filled in.
+func (by route) volatilityIn(d *definition) volatility {
+	return func(column string) bool { return d.isVolatile(sqltext.QuoteName(column), by.volatile) }
+}
+
+func (w *walk) visitView(ctx context.Context, view *definition, by route) error {
+	if grant := view.inserterGrant(by.source); grant != "" && !slices.Contains(w.found.ViewGrants, grant) {
+		w.found.ViewGrants = append(w.found.ViewGrants, grant)
 	}
+	// An insert into a view itself goes to its target as it is.
+	if !by.direct {
+		w.views = append(w.views, view)
+		by.volatile = view.selected(by.volatile)
+	}
+	return w.follow(ctx, view.target(), by)
+}
+
+func (w *walk) visitDistributed(ctx context.Context, d *definition, by route) error {
+	cluster, local, key := d.shards()
+	random := d.isVolatile(key, by.volatile)
+	if by.direct {
+		w.found.Schema.Cluster = cluster
+		w.found.Schema.RandomSharding = random
+	}
+	by.volatile = by.volatilityIn(d)
+	by.random = by.random || random
+	by.cluster = cluster
+	return w.follow(ctx, local, by)
+}
+
+func (w *walk) addStore(d *definition, by route) {
+	store, table := w.storeOf(d), w.found.Schema
+	store.Feeds++
+	store.VolatilePartition = store.VolatilePartition || d.isVolatile(d.partitionKey, by.volatile)
+	store.RandomSharding = store.RandomSharding || by.random
+
+	table.DedupWindow = min(table.DedupWindow, store.Window)
+	site := w.siteOf(by.cluster)
+	switch {
+	case !d.isReplicated():
+		site.HasPlain = true
+	case !slices.Contains(site.Replicated, d.name):
+		site.Replicated = append(site.Replicated, d.name)
+		table.DedupSeconds = min(table.DedupSeconds, store.WindowSeconds)
+	}
+	// The schema has a field for the random sharding of the table itself, but not of a view's target.
+	if store.VolatilePartition || (by.random && !table.RandomSharding) {
+		table.DedupWindow = 0
+	}
+}
+
+// storeOf returns a table's entry among the stores, which it adds if need be.
+func (w *walk) storeOf(d *definition) *Store {
+	stores := &w.found.Stores
+	if at := slices.IndexFunc(*stores, func(s Store) bool { return s.SQL == d.name.String() }); at >= 0 {
+		return &(*stores)[at]
+	}
+	store := Store{Name: d.name.Database + "." + d.name.Table, SQL: d.name.String(), Engine: d.engine}
 	if d.isMergeTree() {
 		store.WindowSetting = plainWindowSetting
 		if d.isReplicated() {
 			store.WindowSetting = replicatedWindowSetting
+			store.WindowSeconds = d.setting(replicatedSecondsSetting, w.server)
 		}
 		store.Window = d.setting(store.WindowSetting, w.server)
 	}
-	w.found.Stores = append(w.found.Stores, store)
-	w.found.Schema.Replicated = w.found.Schema.Replicated && d.isReplicated()
-	w.found.Schema.DedupWindow = min(w.found.Schema.DedupWindow, store.Window)
-	// The schema has a field for the random sharding of the table itself, but not of a view's target.
-	if store.VolatilePartition || by.random && !w.found.Schema.RandomSharding {
-		w.found.Schema.DedupWindow = 0
+	*stores = append(*stores, store)
+	return &(*stores)[len(*stores)-1]
+}
+
+func (w *walk) siteOf(cluster string) *schema.Site {
+	sites := &w.found.Schema.Sites
+	at := slices.IndexFunc(*sites, func(site schema.Site) bool { return site.Cluster == cluster })
+	if at < 0 {
+		at = len(*sites)
+		*sites = append(*sites, schema.Site{Cluster: cluster})
 	}
+	return &(*sites)[at]
 }
 
 func (w *walk) describeParts(ctx context.Context, d *definition) (err error) {
@@ -98,4 +166,15 @@ func (w *walk) describeParts(ctx context.Context, d *definition) (err error) {
 	w.found.Schema.WideRows = d.setting(wideRowsSetting, w.server)
 	w.found.Schema.Computed, err = w.catalog.typed(ctx, d.computed(), d.columns)
 	return err
+}
+
+// describeViews follows the walk.
+func (w *walk) describeViews() {
+	table := w.found.Schema
+	table.SoleView = table.KeepsNoRows && len(w.views) == 1 && len(w.found.Stores) == 1
+	chooses := func(view *definition) bool { return calls(view.query(), choosingFunction) }
+	table.ViewsTakeSubsets = len(w.views) == 1 || (len(w.views) > 1 && !slices.ContainsFunc(w.views, chooses))
+	if !table.HasReplicated() {
+		table.DedupSeconds = 0
+	}
 }

@@ -1,7 +1,11 @@
 // Package schema describes a table as a server has it.
 package schema
 
-import "slices"
+import (
+	"slices"
+
+	"outrigger/sidecar/internal/clickhouse/sqltext"
+)
 
 // A Schema is a table as the server has it now. For a Distributed table, all but Name, Columns and
 // Cluster describe the local table behind it, as far as the server shows it.
@@ -27,14 +31,47 @@ type Schema struct {
 	// DedupWindow is how many parts back a token is remembered, by the table and by each view
 	// target that the server shows. It is 0 if a repeated insert would be stored again.
 	DedupWindow int
-	// Replicated means that tokens hold across the replicas.
-	Replicated bool
+	// DedupSeconds is how long the replicated ones among them remember it.
+	DedupSeconds int
+	// Sites are where those tables are.
+	Sites []Site
 	// HasViews means that materialized views read the table, and add to the server's reports.
 	HasViews bool
+	// KeepsNoRows is set for a Null table, and SoleView if it also has one view, which fills one table.
+	KeepsNoRows, SoleView bool
+	// ViewsTakeSubsets means that a view which has stored a batch drops a repeat of only some of its rows too.
+	ViewsTakeSubsets bool
 	// Cluster is set for a Distributed table.
 	Cluster string
 	// RandomSharding means that a repeated insert can reach other shards than the first.
 	RandomSharding bool
+}
+
+// A Site is the server that takes an insert, or a cluster behind it, with the tables there that store its rows.
+type Site struct {
+	// Cluster is empty for the server itself.
+	Cluster    string
+	Replicated []sqltext.TableName
+	// HasPlain means that some of its tables are not replicated.
+	HasPlain bool
+}
+
+// HasPlain reports whether some rows go to a table that is not replicated.
+func (s *Schema) HasPlain() bool {
+	return slices.ContainsFunc(s.Sites, func(site Site) bool { return site.HasPlain })
+}
+
+// HasReplicated reports whether some rows go to a replicated table.
+func (s *Schema) HasReplicated() bool {
+	return slices.ContainsFunc(s.Sites, func(site Site) bool { return len(site.Replicated) > 0 })
+}
+
+// IsReplicated reports whether all rows do, so that a token holds at every address.
+func (s *Schema) IsReplicated() bool { return s.HasReplicated() && !s.HasPlain() }
+
+// HasShards reports whether some rows pass through a Distributed table.
+func (s *Schema) HasShards() bool {
+	return slices.ContainsFunc(s.Sites, func(site Site) bool { return site.Cluster != "" })
 }
 
 // Column returns the column of that name, or nil.

@@ -17,7 +17,9 @@ type DB struct {
 	Name     string
 	TCPPort  int
 	HTTPPort int
-	t        T
+	// login is "user:password@" on a server that is not the tests' own.
+	login string
+	t     T
 }
 
 // No connection is kept, so that none goes stale when a server restarts.
@@ -30,10 +32,10 @@ func (db *DB) TCPAddr() string { return fmt.Sprint("127.0.0.1:", db.TCPPort) }
 func (db *DB) HTTPAddr() string { return fmt.Sprint("127.0.0.1:", db.HTTPPort) }
 
 // TCPURL returns the database's clickhouse:// URL.
-func (db *DB) TCPURL() string { return "clickhouse://" + db.TCPAddr() + "/" + db.Name }
+func (db *DB) TCPURL() string { return "clickhouse://" + db.login + db.TCPAddr() + "/" + db.Name }
 
 // HTTPURL returns the database's http:// URL.
-func (db *DB) HTTPURL() string { return "http://" + db.HTTPAddr() + "/" + db.Name }
+func (db *DB) HTTPURL() string { return "http://" + db.login + db.HTTPAddr() + "/" + db.Name }
 
 // URLs returns both URLs under the keys "tcp" and "http", for a subtest each.
 func (db *DB) URLs() map[string]string {
@@ -48,7 +50,7 @@ func (u User) As(dbURL string) string {
 // Try runs one statement and returns its output, which is TabSeparated unless
 // the statement names a format.
 func (db *DB) Try(sql string) (string, error) {
-	response, err := client.Post("http://"+db.HTTPAddr()+"/?wait_end_of_query=1&database="+db.Name, "text/plain", strings.NewReader(sql))
+	response, err := client.Post("http://"+db.login+db.HTTPAddr()+"/?wait_end_of_query=1&database="+db.Name, "text/plain", strings.NewReader(sql))
 	if err != nil {
 		return "", err
 	}

@@ -23,8 +23,15 @@ type Options struct {
 	TimeZone string
 	// MergeTree overrides server-wide table settings, such as min_bytes_for_wide_part.
 	MergeTree map[string]string
+	// Profile overrides the query settings of every user, such as insert_quorum.
+	Profile map[string]string
 	// Config is further XML for the inside of <clickhouse>.
 	Config string
+
+	// replicaPort is where other replicas fetch the server's parts.
+	replicaPort int
+	// clustersXML is further content for <remote_servers>.
+	clustersXML string
 }
 
 // A User is an account with limited rights.
@@ -62,7 +69,7 @@ func (o Options) configXML(innerPort int) string {
 	for name, value := range o.MergeTree {
 		mergeTree.WriteString(element(name, html.EscapeString(value)))
 	}
-	return element("clickhouse", element("remote_servers", clusters.String()), element("merge_tree", mergeTree.String()), o.Config)
+	return element("clickhouse", element("remote_servers", clusters.String(), o.clustersXML), element("merge_tree", mergeTree.String()), o.Config)
 }
 
 func (o Options) usersXML() string {
@@ -77,7 +84,11 @@ func (o Options) usersXML() string {
 			"<networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>",
 			element("grants", grants.String())))
 	}
-	return element("clickhouse", element("users", users.String()))
+	var profile strings.Builder
+	for name, value := range o.Profile {
+		profile.WriteString(element(name, html.EscapeString(value)))
+	}
+	return element("clickhouse", element("profiles", element("default", profile.String())), element("users", users.String()))
 }
 
 func element(name string, children ...string) string {

@@ -94,6 +94,9 @@ func (s *Server) run() error {
 	if s.options.namesItself() {
 		cmd.Args = append(cmd.Args, "--inner-tcp-port", fmt.Sprint(s.innerPort))
 	}
+	if s.options.replicaPort != 0 {
+		cmd.Args = append(cmd.Args, "--replica-port", fmt.Sprint(s.options.replicaPort))
+	}
 	if s.options.Direct {
 		cmd.Args = append(cmd.Args, "--direct")
 	}
@@ -125,13 +128,20 @@ var databases atomic.Int64
 // NewDatabase creates an empty database, which is dropped when t ends.
 func (s *Server) NewDatabase(t T) *DB {
 	t.Helper()
-	otel := DB{t: t, Name: s.Name, TCPPort: s.TCPPort, HTTPPort: s.HTTPPort}
-	db := otel
-	db.Name = fmt.Sprint("test_", databases.Add(1))
-	otel.Exec("CREATE DATABASE " + db.Name)
+	return s.newSibling(t, fmt.Sprint("test_", databases.Add(1)))
+}
+
+// newSibling creates another database on the same server, which is dropped when t ends.
+func (db *DB) newSibling(t T, name string) *DB {
+	t.Helper()
+	parent := *db
+	parent.t = t
+	sibling := parent
+	sibling.Name = name
+	parent.Exec("CREATE DATABASE IF NOT EXISTS " + name)
 	// The test may have left the server dead, so a failure here says nothing.
-	t.Cleanup(func() { _, _ = otel.Try("DROP DATABASE " + db.Name + " SYNC") })
-	return &db
+	t.Cleanup(func() { _, _ = parent.Try("DROP DATABASE IF EXISTS " + name + " SYNC") })
+	return &sibling
 }
 
 // Kill ends the server with SIGKILL. Its data stays for Restart.

@@ -98,7 +98,7 @@ func (s *Server) Describe(ctx context.Context, table string) (*schema.Schema, er
 			return nil, err
 		}
 	}
-	return &schema.Schema{Name: table, WideBytes: WideBytes, DedupWindow: 1000}, nil
+	return &schema.Schema{Name: table, WideBytes: WideBytes, DedupWindow: 1000, Sites: []schema.Site{{HasPlain: true}}}, nil
 }
 
 // Measure implements write.Server. A row takes twice its text, and 32 bytes.
@@ -111,12 +111,18 @@ func (s *Server) Measure(ctx context.Context, _ *schema.Schema, sample *rows.Fro
 }
 
 // Counters implements write.Server. The server never restarts, and nobody else writes to it.
-func (s *Server) Counters(context.Context, string, string) (clickhouse.Counters, error) {
+func (s *Server) Counters(context.Context, string, []schema.Site) (clickhouse.Counters, error) {
 	return clickhouse.Counters{Uptime: 1000 * time.Hour, Complete: true}, nil
 }
 
-// Addresses implements write.Server.
-func (s *Server) Addresses() []string { return []string{"fake:9000"} }
+// AwaitParts implements write.Server.
+func (s *Server) AwaitParts(context.Context, string, []schema.Site) (bool, error) { return true, nil }
+
+// AddressesInTurn implements write.Server.
+func (s *Server) AddressesInTurn() []string { return []string{"fake:9000"} }
+
+// Avoid implements write.Server.
+func (s *Server) Avoid(string) {}
 
 // Destination implements write.Server.
 func (s *Server) Destination() string { return "clickhouse://fake:9000" }

@@ -68,8 +68,15 @@ type Attempt struct {
 	// Sends counts those that may have been written. Address is the server of the last.
 	Sends   int    `msgpack:"sends,omitempty"`
 	Address string `msgpack:"address,omitempty"`
-	// PartsWritten is the server's count of parts before the first, or -1.
-	PartsWritten int64 `msgpack:"partsWritten,omitempty"`
+	// Moved means that they went to more than one.
+	Moved bool `msgpack:"moved,omitempty"`
+	// These are the servers' counters before the first, as of CountedAt, in Unix milliseconds. Each is 0 or less
+	// if it was not known.
+	CountedAt    int64  `msgpack:"countedAt,omitempty"`
+	PartsWritten int64  `msgpack:"partsWritten,omitempty"`
+	Logs         uint64 `msgpack:"logs,omitempty"`
+	LogEntries   int64  `msgpack:"logEntries,omitempty"`
+	LostParts    int64  `msgpack:"lostParts,omitempty"`
 	// Doubt means that the rows may be stored twice.
 	Doubt bool `msgpack:"doubt,omitempty"`
 }

@@ -3,6 +3,7 @@ package send
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"outrigger/sidecar/internal/clickhouse/schema"
@@ -22,7 +23,8 @@ var errOtherShards = errors.New("the table shards at random")
 
 // attempt makes one try at a job's rows, and gathers the evidence. It decides nothing.
 func (l *loop) attempt(ctx context.Context, j *job) *attempt {
-	a := &attempt{address: l.addressFor(j)}
+	a := &attempt{confirms: j.succeeded}
+	a.address, a.othersLeft = l.addressFor(j)
 	if j.frozen == nil {
 		a.err = l.freeze(j)
 	}
@@ -38,10 +40,26 @@ func (l *loop) attempt(ctx context.Context, j *job) *attempt {
 	}
 	// The server is asked afterwards, since one that is asked first could still crash before the repeat.
 	if a.err == nil && a.needsCounters() {
-		a.counters, a.err = l.sender.addresses.counters(ctx, a.address, a.table.Cluster)
-		a.countedAt = time.Now()
+		a.err = l.count(ctx, a)
 	}
 	return a
+}
+
+func (l *loop) count(ctx context.Context, a *attempt) (err error) {
+	server := l.sender.options.Server
+	a.counters, err = readCounters(ctx, server, a.address, a.table)
+	a.countedAt = time.Now()
+	if err != nil || !a.needsParts() {
+		return err
+	}
+	a.hasParts, err = server.AwaitParts(ctx, a.address, a.table.Sites)
+	if err != nil {
+		return err
+	}
+	// A part may have been given up meanwhile.
+	a.counters, err = readCounters(ctx, server, a.address, a.table)
+	a.countedAt = time.Now()
+	return err
 }
 
 func (l *loop) freeze(j *job) (err error) {
@@ -62,12 +80,18 @@ func (l *loop) schema(ctx context.Context) (*schema.Schema, error) {
 	return l.sender.options.Server.Describe(ctx, l.table)
 }
 
-func (l *loop) addressFor(j *job) string {
-	stillHoping := j.failedAt.IsZero() || time.Since(j.failedAt) < failoverDelay
-	if isOpen(j.history) && stillHoping && l.sender.addresses.has(j.history.Address) {
-		return j.history.Address
+// addressFor chooses a server, and reports whether there are others that may have the table.
+func (l *loop) addressFor(j *job) (address string, othersLeft bool) {
+	all := l.sender.options.Server.AddressesInTurn()
+	if len(j.lacking) >= len(all) {
+		j.lacking = nil
 	}
-	return l.sender.addresses.preferred()
+	untried := slices.DeleteFunc(all, func(address string) bool { return slices.Contains(j.lacking, address) })
+	stillHoping := j.hopeEnds.IsZero() || time.Now().Before(j.hopeEnds)
+	if isOpen(j.history) && stillHoping && slices.Contains(untried, j.history.Address) {
+		return j.history.Address, len(untried) > 1
+	}
+	return untried[0], len(untried) > 1
 }
 
 // insert waits for a slot, notes the attempt in the spool, and sends the batch.
@@ -81,18 +105,20 @@ func (l *loop) insert(ctx context.Context, j *job, a *attempt) error {
 		return err
 	}
 	defer slot.release()
-	partsBefore, err := l.sender.addresses.partsBefore(patience, a.address, a.table.Cluster)
+	before, err := l.sender.baselines.before(patience, a.address, a.table)
+	if err != nil {
+		return err
+	}
+	frozen, err := l.bodyOf(j)
 	if err != nil {
 		return err
 	}
 
-	a.after = withAttempt(a.before, a.table, a.address, partsBefore, time.Now())
+	a.after = withAttempt(a.before, a.table, a.address, before, time.Now())
 	if err := j.frozen.Note(a.after); err != nil {
 		return err
 	}
-	frozen := j.frozen.Manifest.Frozen
 	frozen.Token = a.after.Token
-	frozen.IgnoreViewErrors = j.viewRefusal != nil
 	frozen.CommitEachPart = a.table.CanCommitEachPart
 
 	warning := time.AfterFunc(warnAfter, func() {
@@ -101,7 +127,7 @@ func (l *loop) insert(ctx context.Context, j *job, a *attempt) error {
 	defer warning.Stop()
 	a.sent = true
 	a.report, err = options.Server.Insert(ctx, a.address, &frozen)
-	return err
+	return asSoleViews(err, a.table)
 }
 
 // patience is how long a job may wait to be sent, before its late calls get their definite answer.

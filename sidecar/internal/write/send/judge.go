@@ -35,9 +35,15 @@ type attempt struct {
 	report clickhouse.Report
 	// err ended the attempt: before the insert, in it, or in asking for counters.
 	err error
+	// confirms means that a repeat has succeeded before this one, with no open attempt since.
+	confirms bool
+	// othersLeft means that some other address has not yet been found to lack the table.
+	othersLeft bool
 	// counters are read after a repeat that needs them, at countedAt.
 	counters  clickhouse.Counters
 	countedAt time.Time
+	// hasParts is what the replicas said, if needsParts.
+	hasParts bool
 }
 
 // isOpen reports whether an attempt under the record's token may have been written.
@@ -47,15 +53,28 @@ func isOpen(record ledger.Attempt) bool { return record.Since != 0 }
 func deduplicates(table *schema.Schema) bool { return table.DedupWindow > 0 && !table.RandomSharding }
 
 // withAttempt returns the record as it must stand while an insert to this address is under way.
-func withAttempt(record ledger.Attempt, table *schema.Schema, address string, partsBefore int64, now time.Time) ledger.Attempt {
-	if !isOpen(record) {
+func withAttempt(record ledger.Attempt, table *schema.Schema, address string, before baseline, now time.Time) ledger.Attempt {
+	if isOpen(record) {
+		record.Moved = record.Moved || address != record.Address
+		record.Doubt = record.Doubt || !deduplicates(table) || (record.Moved && !table.IsReplicated())
+	} else {
+		record = withBaseline(record, before)
 		record.Since = now.UnixMilli()
-		record.PartsWritten = partsBefore
-	} else if !deduplicates(table) || (address != record.Address && !table.Replicated) {
-		record.Doubt = true
 	}
 	record.Address = address
 	record.Sends++
+	return record
+}
+
+func withBaseline(record ledger.Attempt, before baseline) ledger.Attempt {
+	if before.at.IsZero() {
+		return record
+	}
+	record.CountedAt = before.at.UnixMilli()
+	record.PartsWritten = before.counters.PartsWritten
+	record.Logs = before.counters.Replicas.Logs
+	record.LogEntries = before.counters.Replicas.Entries
+	record.LostParts = before.counters.Replicas.LostParts
 	return record
 }
 
@@ -76,39 +95,6 @@ func judge(a *attempt) verdict {
 	}
 }
 
-// judgeRepeat judges an insert that succeeded under the token of an open one.
-func judgeRepeat(a *attempt) verdict {
-	// After two open sends, the copy that the server knows could be the second.
-	dropped := a.reportIsWhole() && a.after.Sends == 2 && a.report.Deduplicated && a.report.CompactParts+a.report.WideParts == 0
-	once := dropped
-	if a.needsCounters() {
-		openFor := a.countedAt.Sub(time.UnixMilli(a.after.Since))
-		restarted := !a.counters.Complete || a.counters.Uptime <= openFor
-		if restarted && !a.storedAnew() {
-			// A server logs the token before it commits the part, so a crash can leave the one without the other.
-			return unknown
-		}
-		partsSince := a.counters.PartsWritten - a.after.PartsWritten
-		windowHeld := !restarted && a.after.PartsWritten >= 0 && partsSince >= 0 && partsSince < int64(a.table.DedupWindow)
-		once = dropped || windowHeld
-	}
-	if once && !a.after.Doubt {
-		return written
-	}
-	return maybeTwice
-}
-
-// needsCounters reports whether a repeat that succeeded cannot be judged by its report alone. A
-// replicated table commits token and part together, and other replicas' inserts cannot be counted.
-func (a *attempt) needsCounters() bool {
-	return isOpen(a.before) && !a.table.Replicated && (!a.storedAnew() || !a.after.Doubt)
-}
-
-// reportIsWhole holds for a server that was sent every row itself, and so can speak of them all.
-func (a *attempt) reportIsWhole() bool { return a.report.Known && a.table.Cluster == "" }
-
-func (a *attempt) storedAnew() bool { return a.reportIsWhole() && !a.report.Deduplicated }
-
 // mayHaveWritten reports whether this attempt, by itself, can have committed rows.
 func (a *attempt) mayHaveWritten() bool {
 	if !a.sent {
@@ -116,6 +102,12 @@ func (a *attempt) mayHaveWritten() bool {
 	}
 	refusal, refused := errors.AsType[*clickhouse.Error](a.err)
 	return !refused || a.askedForCounters() || refusal.MaybeWritten || a.mayBeAShards(refusal)
+}
+
+// lostItsReply reports whether the connection broke under an insert, which says little about its server.
+func (a *attempt) lostItsReply() bool {
+	refusal, refused := errors.AsType[*clickhouse.Error](a.err)
+	return refused && refusal.Code == 0 && refusal.MaybeWritten && !errors.Is(a.err, clickhouse.ErrSilent)
 }
 
 func (a *attempt) askedForCounters() bool { return !a.countedAt.IsZero() }

@@ -26,10 +26,14 @@ type job struct {
 	// frozen is nil until the first attempt, and history is the record of its attempts.
 	frozen  *ledger.Batch
 	history ledger.Attempt
-	// began is the time of the first attempt, and failedAt that of the first to stay open.
-	began, failedAt time.Time
-	// viewRefusal is set once a view has refused the rows themselves, which no retry can mend.
-	viewRefusal error
+	// began is the time of the first attempt. Until hopeEnds, an open one is repeated at its own server.
+	began, hopeEnds time.Time
+	// succeeded means that a repeat has, and that no attempt has stayed open since.
+	succeeded bool
+	// lacking are the addresses that do not have the table.
+	lacking []string
+	// view is set once a view has refused the rows themselves, which no retry can mend.
+	view *viewRefusal
 }
 
 // A loop takes the rows of one sealed or recovered batch to their outcomes.
@@ -53,18 +57,27 @@ func (l *loop) run(ctx context.Context) {
 		a := l.attempt(ctx, j)
 		v := judge(a)
 		l.remember(j, a)
-		next := nextStep(v, a, j.viewRefusal != nil)
+		next := nextStep(v, a, j.view != nil && !j.view.isSearching())
 		if ctx.Err() != nil && next != land {
 			break
 		}
 
 		switch next {
 		case land:
-			l.land(j, a, v)
+			if j.view.beginSearch(j.ranges, a.table) {
+				j.succeeded = false
+			} else {
+				l.land(j, a, v)
+			}
+		case confirm:
+			j.succeeded = true
+		case moveOn:
+			j.lacking = append(j.lacking, a.address)
+			l.sender.options.Server.Avoid(a.address)
 		case retry:
 			l.retry(ctx, j, a, v)
 		case retryWithoutViews:
-			j.viewRefusal = a.err
+			j.afterViewRefusal(a.err)
 		case changeToken:
 			l.changeToken(j)
 		case divide:
@@ -92,14 +105,27 @@ func (l *loop) hasRows(j *job) bool {
 
 // remember adds an attempt to the job's history, unless it surely wrote nothing.
 func (l *loop) remember(j *job, a *attempt) {
-	if a.mayHaveWritten() {
+	if a.mayHaveWritten() && !a.droppedAsRepeat() {
 		j.history = a.after
+		j.succeeded = j.succeeded && a.err == nil
 	} else if a.sent {
 		// Were this note lost, a restarted sidecar would only be more careful than it need be.
 		_ = j.frozen.Note(j.history)
 	}
-	if isOpen(j.history) && j.failedAt.IsZero() {
-		j.failedAt = time.Now()
+	switch {
+	case !isOpen(j.history):
+	case a.err != nil && a.table != nil && a.table.IsReplicated() && !a.lostItsReply():
+		j.hopeEnds = time.Now() // any replica can settle it
+	case j.hopeEnds.IsZero():
+		j.hopeEnds = time.Now().Add(failoverDelay)
+	}
+}
+
+func (j *job) afterViewRefusal(err error) {
+	if j.view.isSearching() {
+		j.view.suspects = j.view.suspects[1:]
+	} else {
+		j.view = &viewRefusal{err: err}
 	}
 }
 
@@ -121,15 +147,13 @@ func (l *loop) land(j *job, a *attempt, v verdict) {
 		l.warn("a batch may be stored twice", "rows", stored.Rows)
 	}
 
-	var outcome batch.Outcome
-	if j.viewRefusal != nil {
-		outcome.Err = Explain(j.viewRefusal, false)
-		outcome.Err.Code = protocol.Rejected
-		outcome.Err.Message = "the rows are in " + l.table + ", but a materialized view refused their batch: " + outcome.Err.Message
-	} else {
-		outcome.Duplicate = j.frozen.Manifest.CallersToken && a.report.Deduplicated && !isOpen(a.before)
+	if j.view == nil {
+		l.settle(j.ranges, batch.Outcome{Duplicate: j.frozen.Manifest.CallersToken && a.report.Duplicates > 0 && !isOpen(a.before)})
+		return
 	}
-	l.settle(j.ranges, outcome)
+	refused, taken := j.view.sift(j.ranges)
+	l.settle(taken, batch.Outcome{})
+	l.settle(refused, batch.Outcome{Err: j.view.explain(a.table)})
 }
 
 // retry waits for the next attempt. The calls that cannot wait so long are answered first.
@@ -137,7 +161,8 @@ func (l *loop) retry(ctx context.Context, j *job, a *attempt, v verdict) {
 	l.sender.options.Metrics.Retry(l.sender.options.Destination.Tenant, l.table)
 	l.warn("an insert failed and will be retried", "error", a.err)
 	if refusal, ok := errors.AsType[*clickhouse.Error](a.err); ok && refusal.Cause == clickhouse.Transient {
-		l.sender.addresses.avoid(a.address)
+		l.sender.options.Server.Avoid(a.address)
+		l.sender.baselines.doubt()
 	}
 	next := l.backoff.Next()
 	// Queued rows would only be sent again, under a new token, and perhaps be doubled.
@@ -173,7 +198,9 @@ func (l *loop) changeToken(j *job) {
 		return
 	}
 	j.history = ledger.Attempt{Token: rand.Text(), Doubt: true}
-	j.failedAt = time.Time{}
+	j.hopeEnds = time.Time{}
+	j.succeeded = false
+	j.view = nil
 }
 
 func (l *loop) divide(ctx context.Context, j *job, a *attempt, v verdict) {

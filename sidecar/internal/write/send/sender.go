@@ -17,9 +17,12 @@ import (
 
 // A Server is a destination's ClickHouse. Each method is one attempt or one question.
 type Server interface {
-	Addresses() []string
+	// AddressesInTurn begins with the address to try first, which Avoid changes.
+	AddressesInTurn() []string
+	Avoid(address string)
 	Insert(ctx context.Context, address string, frozen *rows.Frozen) (clickhouse.Report, error)
-	Counters(ctx context.Context, address, cluster string) (clickhouse.Counters, error)
+	Counters(ctx context.Context, address string, sites []schema.Site) (clickhouse.Counters, error)
+	AwaitParts(ctx context.Context, address string, sites []schema.Site) (bool, error)
 	Describe(ctx context.Context, table string) (*schema.Schema, error)
 	Measure(ctx context.Context, table *schema.Schema, sample *rows.Frozen) (int, error)
 }
@@ -36,6 +39,8 @@ type Options struct {
 	// Current reports whether the settings still name this destination. Only then does a batch with
 	// queued rows outlast RetryFor.
 	Current func() bool
+	// Spawn runs work in the background, until its context ends.
+	Spawn   func(work func(context.Context))
 	Ledger  *ledger.Ledger
 	Metrics *metrics.Recorder
 	Log     *slog.Logger
@@ -44,12 +49,12 @@ type Options struct {
 // A Sender sends batches to one destination. It is safe for concurrent use.
 type Sender struct {
 	options   Options
-	addresses *addresses
+	baselines *baselines
 }
 
 // New returns a Sender.
 func New(options Options) *Sender {
-	return &Sender{options: options, addresses: newAddresses(options.Server)}
+	return &Sender{options: options, baselines: &baselines{server: options.Server, spawn: options.Spawn, gauges: map[string]*gauge{}}}
 }
 
 // Send returns when each row of the batch is settled or given back, or when ctx ends. What is frozen

@@ -15,7 +15,12 @@ const (
 	land step = iota
 	// retry sends the same bytes under the same token, after a pause.
 	retry
-	// retryWithoutViews makes sure that the table itself has the rows that one of its views refuses.
+	// confirm sends them once more at once, since a replica can answer a repeat before it knows the outcome.
+	confirm
+	// moveOn tries an address that may have the table.
+	moveOn
+	// retryWithoutViews makes sure that the table itself has the rows that one of its views refuses, and
+	// then looks for the calls that the view takes.
 	retryWithoutViews
 	// changeToken prefers a second copy to a loss.
 	changeToken
@@ -30,8 +35,14 @@ func nextStep(v verdict, a *attempt, viewsIgnored bool) step {
 	if v == written || v == maybeTwice {
 		return land
 	}
+	if a.err == nil && a.needsConfirming() {
+		return confirm
+	}
 	if a.err == nil || errors.Is(a.err, errOtherShards) {
 		return changeToken
+	}
+	if a.othersLeft && clickhouse.IsMissingTable(a.err) {
+		return moveOn
 	}
 	if refusal, ok := errors.AsType[*clickhouse.Error](a.err); ok {
 		return afterRefusal(v, a, refusal, viewsIgnored)
