@@ -53,7 +53,7 @@ func (s partServer) encodePart(endpoint, part string) ([]byte, error) {
 	reply.PutUInt64(uint64(len(files.Buf)))
 	reply.PutString("ttl format version: 1\n{}")
 	reply.PutString(partType)
-	reply.PutString("00000000-0000-0000-0000-000000000000")
+	reply.PutRaw([]byte("00000000-0000-0000-0000-000000000000")) // its UUID
 	reply.PutUInt64(0) // projections
 	reply.PutUInt64(uint64(len(entries)))
 	return append(reply.Buf, files.Buf...), nil
