@@ -25,13 +25,21 @@ import (
 type faultRun struct {
 	protocol    string
 	distributed bool
+	// narrow puts a proxy in the way that forwards only a few parameters of a URL.
+	narrow bool
+	// config is the sidecar's config file, if it needs one.
+	config string
 	// The two controls, each of which must make the run fail.
 	withoutLedger, withoutToken bool
 
 	t       *testing.T
 	random  *rand.Rand
 	servers []*chtest.Server
-	proxy   *faultproxy.Proxy
+	// proxies lead to the URL's addresses, and planned has the cut that each of them has yet to make.
+	proxies []*faultproxy.Proxy
+	planned [2]<-chan struct{}
+	// sync waits until every server has all rows. It may be nil.
+	sync    func()
 	sidecar *sidecar
 	hosts   []host
 	next    atomic.Int64
@@ -48,9 +56,13 @@ var (
 	shardKeys           = map[string]string{"numbers": "n", "otel_logs": "cityHash64(Body)", "signed": "intHash32(n)", "latest": "intHash32(id)"}
 )
 
-func (r *faultRun) setUp(t *testing.T) {
+func (r *faultRun) seed(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("SEED"), 10, 64)
 	r.t, r.random = t, rand.New(rand.NewPCG(seed, 1))
+}
+
+func (r *faultRun) setUp(t *testing.T) {
+	r.seed(t)
 	ports := []int{chtest.FreePort(t)}
 	if r.distributed {
 		ports = append(ports, chtest.FreePort(t))
@@ -79,21 +91,64 @@ func (r *faultRun) setUp(t *testing.T) {
 			}
 		}
 	}
-	url, address := reach(r.servers[0].DB, r.protocol)
-	r.proxy = faultproxy.Start(t, address)
+	r.connect(r.servers[0])
+}
+
+// connect starts the sidecar and its hosts, with an address for each of these servers.
+func (r *faultRun) connect(servers ...*chtest.Server) {
+	var addresses []string
+	for _, server := range servers {
+		_, address := reach(server.DB, r.protocol)
+		if r.narrow {
+			address = faultproxy.StartNarrow(r.t, address)
+		}
+		proxy := faultproxy.Start(r.t, address)
+		r.proxies = append(r.proxies, proxy)
+		addresses = append(addresses, proxy.Addr())
+	}
+	url, address := reach(servers[0].DB, r.protocol)
 	// Small batches, so that a call spans several.
-	r.sidecar = serve(t, r.proxy.URL(url), "--max-wait", "40ms", "--batch-bytes", "192KiB")
+	r.sidecar = newSidecar(r.t, "--clickhouse", strings.Replace(url, address, strings.Join(addresses, ","), 1), "--max-wait", "40ms", "--batch-bytes", "192KiB")
+	if r.config != "" {
+		r.sidecar.args = append(r.sidecar.args, "--config", r.sidecar.writeConfig(r.config))
+	}
+	r.sidecar.start()
 	r.hosts = []host{r.sidecar.goHost(), r.sidecar.nodeHost()}
 }
 
 func (r *faultRun) pause(most time.Duration) { time.Sleep(time.Duration(r.random.Int64N(int64(most)))) }
 
-func (r *faultRun) cut(moment faultproxy.Moment) {
-	select {
-	case <-r.proxy.CutNextInsert(moment):
-	case <-time.After(time.Minute):
-		r.t.Fatal("no insert for a minute")
+// cut cuts the next insert, at whichever address. It returns the number of that address.
+func (r *faultRun) cut(moment faultproxy.Moment) (at int) {
+	for i, proxy := range r.proxies {
+		if r.planned[i] == nil {
+			r.planned[i] = proxy.CutNextInsert(moment)
+		}
 	}
+	select {
+	case <-r.planned[0]:
+	case <-r.planned[1]:
+		at = 1
+	case <-time.After(2 * time.Minute):
+		r.t.Fatal("no insert for two minutes")
+	}
+	r.planned[at] = nil
+	return at
+}
+
+func (r *faultRun) cutAll() {
+	for _, proxy := range r.proxies {
+		proxy.CutAll()
+	}
+}
+
+// cuts lists the ways to lose a request or its reply.
+func (r *faultRun) cuts() []func() {
+	cuts := []func(){r.cutAll}
+	for _, moment := range faultproxy.Moments {
+		cuts = append(cuts, func() { r.cut(moment) })
+	}
+	return cuts
 }
 
 func (r *faultRun) killSidecar() {
@@ -130,14 +185,11 @@ func (r *faultRun) faults(crashes bool) []func() {
 		func() { r.cut(faultproxy.DuringCommit); r.killSidecar() },
 		func() { r.sidecar.process.Stop(); r.pause(400 * time.Millisecond); r.sidecar.process.Continue() },
 		func() { s := server(); s.Stop(); r.pause(400 * time.Millisecond); s.Continue() },
-		r.proxy.CutAll,
 	}
 	if !r.isControl() {
 		faults = append(faults, r.fillDisk)
 	}
-	for _, moment := range faultproxy.Moments {
-		faults = append(faults, func() { r.cut(moment) })
-	}
+	faults = append(faults, r.cuts()...)
 	if crashes {
 		faults = append(faults, func() { server().Restart() }, func() { r.cut(faultproxy.DuringCommit); server().Restart() })
 	}
@@ -233,12 +285,26 @@ func (r *faultRun) makeCall(through host, kind callKind, random *rand.Rand) ende
 }
 
 func (r *faultRun) phase(faults, rows int, crashes bool) tally {
-	total := tally{distributed: r.distributed, crashes: crashes}
+	return r.strike(plan{strikes: r.faults(crashes), kinds: r.kinds(), faults: faults, rows: rows, crashes: crashes, pause: 200 * time.Millisecond})
+}
+
+// A plan is one phase of a run. It goes on until it has had so many faults and rows.
+type plan struct {
+	strikes      []func()
+	kinds        []callKind
+	faults, rows int
+	crashes      bool
+	// pause is the longest between two faults.
+	pause time.Duration
+}
+
+func (r *faultRun) strike(p plan) tally {
+	total := tally{distributed: r.distributed, crashes: p.crashes}
 	first := int(r.next.Load())
 	var stop atomic.Bool
 	var workers sync.WaitGroup
 	// Each worker goes round the kinds from a place of its own, so that even a short run has them all.
-	kinds := r.kinds()
+	kinds := p.kinds
 	ended := make([][]endedCall, len(kinds))
 	for worker := range ended {
 		random := rand.New(rand.NewPCG(r.random.Uint64(), 0))
@@ -252,17 +318,19 @@ func (r *faultRun) phase(faults, rows int, crashes bool) tally {
 	func() {
 		defer workers.Wait()
 		defer stop.Store(true)
-		for total.faults < faults || int(r.next.Load())-first < rows {
-			strikes := r.faults(crashes)
-			for _, i := range r.random.Perm(len(strikes)) {
-				r.pause(200 * time.Millisecond)
-				strikes[i]()
+		for total.faults < p.faults || int(r.next.Load())-first < p.rows {
+			for _, i := range r.random.Perm(len(p.strikes)) {
+				r.pause(p.pause)
+				p.strikes[i]()
 				total.faults++
 			}
 		}
 	}()
 
 	r.sidecar.awaitDrain()
+	if r.sync != nil {
+		r.sync()
+	}
 	stored := readStored(r.servers[0].DB, first)
 	kept := r.sidecar.takeRefused()
 	for _, call := range append(slices.Concat(ended...), r.turnedAway...) {
@@ -275,10 +343,11 @@ func (r *faultRun) phase(faults, rows int, crashes bool) tally {
 
 func TestFaultRun(t *testing.T) {
 	faults, rows := 10, 0
-	runs := map[string]*faultRun{"tcp": {protocol: "tcp"}, "distributed over http": {protocol: "http", distributed: true}}
+	runs := map[string]*faultRun{"tcp": {protocol: "tcp"}, "distributed over http, through a narrow proxy": {protocol: "http", distributed: true, narrow: true}}
 	if soak {
 		faults, rows = 100, 1_000_000
-		runs["http"], runs["distributed over tcp"] = &faultRun{protocol: "http"}, &faultRun{protocol: "tcp", distributed: true}
+		runs["http"] = &faultRun{protocol: "http"}
+		runs["distributed over tcp"] = &faultRun{protocol: "tcp", distributed: true}
 	}
 	for name, run := range runs {
 		t.Run(name, func(t *testing.T) {

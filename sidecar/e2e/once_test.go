@@ -285,9 +285,9 @@ func TestATokenThatOutlivedItsPartOnAShardLosesNoRow(t *testing.T) {
 	run := &faultRun{protocol: "http", distributed: true}
 	run.setUp(t)
 	initiator, shard := run.servers[0], run.servers[1]
-	result := cutAfterCommit(run.sidecar, run.proxy, initiator.DB, plainRows)
+	result := cutAfterCommit(run.sidecar, run.proxies[0], initiator.DB, plainRows)
 	crashBeforeCommit(t, shard, "numbers_local")
-	run.proxy.Resume()
+	run.proxies[0].Resume()
 	result().wantDoubt(t)
 	if rows := initiator.Int("SELECT uniqExact(n) FROM numbers"); rows != 100 {
 		t.Fatalf("%d distinct rows", rows)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	cryptorand "crypto/rand"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -74,7 +75,10 @@ func TestOTLPPartsAreCompactAndFull(t *testing.T) {
 	overBoth(t, func(t *testing.T, db *chtest.DB, url, _ string) {
 		// A long wait keeps a slow machine from ending batches by the clock.
 		s := serve(t, url, "--max-wait", "2m")
-		patient := outrigger.InsertOptions{Timeout: 5 * time.Minute}
+		// Without a key of its own, a large call is taken for an exporter's, and does not wait.
+		patient := func() outrigger.InsertOptions {
+			return outrigger.InsertOptions{Key: cryptorand.Text(), Timeout: 5 * time.Minute}
+		}
 		for signal, table := range map[string]string{"traces": "otel_traces", "logs": "otel_logs", "metrics": "otel_metrics_sum"} {
 			payloads := []outrigger.Payload{realistic(signal, 1500, 1), realistic(signal, 300, 2), realistic(signal, 900, 3)}
 			for _, limit := range slices.Concat([]int{10 * mebibyte}, slices.DeleteFunc(limitsToTry(), func(l int) bool { return l == 10*mebibyte })) {
@@ -84,7 +88,7 @@ func TestOTLPPartsAreCompactAndFull(t *testing.T) {
 					db.Exec(fmt.Sprintf("ALTER TABLE %s MODIFY SETTING min_bytes_for_wide_part = %d", table, limit))
 					s.restart()
 				}
-				s.sustain(table, limit, func(i int) (*outrigger.Pending, error) { return s.Insert(t.Context(), payloads[i%3], patient) })
+				s.sustain(table, limit, func(i int) (*outrigger.Pending, error) { return s.Insert(t.Context(), payloads[i%3], patient()) })
 				t.Logf("%s, %d MiB", table, limit/mebibyte)
 				wantCompact(t, db.Parts(table)[before:], limit)
 			}

@@ -54,7 +54,7 @@ func (s partServer) encodePart(endpoint, part string) ([]byte, error) {
 	reply.PutString("ttl format version: 1\n{}")
 	reply.PutString(partType)
 	reply.PutRaw([]byte("00000000-0000-0000-0000-000000000000")) // its UUID
-	reply.PutUInt64(0) // projections
+	reply.PutUInt64(0)                                           // projections
 	reply.PutUInt64(uint64(len(entries)))
 	return append(reply.Buf, files.Buf...), nil
 }
