@@ -63,8 +63,11 @@ func (r *replicaRun) loseAPart() {
 	restartWithoutParts(r.t, r.replicas, table)
 	r.servers[1].Exec("SYSTEM START FETCHES " + table)
 	p.proxies[0].Resume()
-	if v := result(); v.err != nil || r.servers[0].Count(table) != 100 {
-		r.t.Errorf("after a lost part: %+v and error %v, and %d rows", v.Receipt, v.err, r.servers[0].Count(table))
+	v := result()
+	r.replicas.Sync(table)
+	rows, distinct := r.servers[0].Count(table), r.servers[0].Int("SELECT uniqExact(n) FROM "+table)
+	if v.err != nil || distinct != 100 || (rows > 100 && !v.MaybeDuplicated) {
+		r.t.Errorf("after a lost part: %+v and error %v, and %d rows of which %d are distinct", v.Receipt, v.err, rows, distinct)
 	}
 	s.process.Kill()
 }

@@ -56,7 +56,9 @@ func loseReply(s *sidecar, proxy *faultproxy.Proxy, table string, options outrig
 	return result
 }
 
-func TestReplicasStoreOnceWhenAReplyIsLost(t *testing.T) {
+// The tests whose names begin with TestReplicasAnywhere also run on a user's own cluster.
+
+func TestReplicasAnywhereStoreOnceWhenAReplyIsLost(t *testing.T) {
 	t.Parallel()
 	r := chtest.AnyReplicas(t)
 	r.Create(replicatedNumbers("numbers", "PARTITION BY n % 2"), spread(r, "spread", "numbers"), replicatedNumbers("copy", ""),
@@ -87,7 +89,7 @@ func TestReplicasStoreOnceWhenAReplyIsLost(t *testing.T) {
 	}
 }
 
-func TestReplicasStoreOnceAfterAFailover(t *testing.T) {
+func TestReplicasAnywhereStoreOnceAfterAFailover(t *testing.T) {
 	t.Parallel()
 	r := chtest.AnyReplicas(t)
 	for _, protocol := range protocols {
@@ -101,7 +103,7 @@ func TestReplicasStoreOnceAfterAFailover(t *testing.T) {
 // forgetsSoon has a table drop old tokens within a second.
 const forgetsSoon = "cleanup_delay_period = 0, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0, cleanup_thread_preferred_points_per_iteration = 0"
 
-func TestReplicasMarkACopyWhoseTokenWasForgotten(t *testing.T) {
+func TestReplicasAnywhereMarkACopyWhoseTokenWasForgotten(t *testing.T) {
 	t.Parallel()
 	r := chtest.AnyReplicas(t)
 	for name, c := range map[string]struct {
@@ -213,7 +215,7 @@ func TestReplicasGiveNoReceiptForAQuorumThatFailed(t *testing.T) {
 // withinSeconds is a call that must fail over before its time is up.
 var withinSeconds = outrigger.RowsOptions{Timeout: 10 * time.Second}
 
-func TestReplicasFailOverFromASilentOne(t *testing.T) {
+func TestReplicasAnywhereFailOverFromASilentOne(t *testing.T) {
 	t.Parallel()
 	r := chtest.AnyReplicas(t)
 	for _, protocol := range protocols {
@@ -274,4 +276,20 @@ func TestReplicasBehindADistributedTableGoOnBesideASilentOne(t *testing.T) {
 	p.proxies[0].CutNextInsert(faultproxy.AfterCommit)
 	s.rows("spread", numbers(sent, 1), plainRows).want(t, 1)
 	wantOnce(t, r.DBs[0], "numbers", "n", sent+1)
+}
+
+func TestReplicasOfAUserCanBeNamed(t *testing.T) {
+	own := chtest.StartReplicas(t, chtest.Options{Users: []chtest.User{{Name: "tester", Password: "p@ss", Grants: []string{"GRANT ALL ON *.*"}}}})
+	var urls []string
+	for _, db := range own.DBs {
+		urls = append(urls, "clickhouse://tester:p%40ss@"+db.TCPAddr(), "http://tester:p%40ss@"+db.HTTPAddr())
+	}
+	t.Setenv("TEST_REPLICAS", strings.Join(urls, "\n  "))
+	t.Setenv("TEST_CLUSTER", own.Cluster)
+	r := chtest.AnyReplicas(t)
+	r.Create(replicatedNumbers("numbers", ""), spread(r, "spread", "numbers"))
+	p := proxyBoth(t, r, "tcp")
+	loseReply(serve(t, p.url), p.proxies[0], "spread", plainRows)().want(t, 100)
+	r.Sync("numbers")
+	wantOnce(t, own.DBs[1], r.DBs[1].Name+".numbers", "n", 100)
 }
