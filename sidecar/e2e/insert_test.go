@@ -221,8 +221,8 @@ func TestOnlyEqualColumnsAndSettingsShareABatch(t *testing.T) {
 	if got := db.Query("SELECT uniqExact(n), countIf(`x\\`y` = 'v') FROM `a 'b'`"); got != "40\t10" {
 		t.Fatal(got)
 	}
-	untrue := outrigger.RowsOptions{Settings: map[string]string{"wait_for_async_insert": "0"}}
-	s.rows("a 'b'", numbers(0, 1), untrue).wantError(t, outrigger.BadPayload, "wait_for_async_insert")
+	untrue := outrigger.RowsOptions{Settings: map[string]string{"insert_deduplicate": "0"}}
+	s.rows("a 'b'", numbers(0, 1), untrue).wantError(t, outrigger.Misconfigured, "insert_deduplicate")
 	s.rows("a 'b'", []byte("[1]"), outrigger.RowsOptions{Columns: []string{"nope"}}).wantError(t, outrigger.Misconfigured, "nope")
 	s.rows("absent", numbers(0, 1), plainRows).wantError(t, outrigger.Misconfigured, "absent")
 }

@@ -36,9 +36,9 @@ func (h *heldBatches) release(settings config.Config) {
 	}
 }
 
-// lacksLogin takes a user without a password file or a certificate to have a password in the URL.
+// lacksLogin takes a user without a file of secrets or a certificate to have a secret in the URL.
 func lacksLogin(to ledger.Destination, settings config.Config) bool {
 	_, served := settings.Tenants[to.Tenant]
 	namesUser := strings.Contains(to.URL, "@")
-	return settings.Fault != nil && !served && namesUser && to.PasswordFile == "" && to.CertFile == ""
+	return settings.Fault != nil && !served && namesUser && to.PasswordFile == "" && to.TokenFile == "" && to.CertFile == ""
 }

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
 
-	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/rows"
 )
 
@@ -22,6 +19,7 @@ type transport interface {
 
 // A request is one statement. It selects text.
 type request struct {
+	// sql has no FORMAT at its end, and for an insert no SETTINGS: statement adds them.
 	sql string
 	id  string
 	// settings that are not Important are left out for a server that lacks them.
@@ -34,6 +32,10 @@ type request struct {
 	batch *rows.Frozen
 	// sample is what the statement reads as the table SampleTable.
 	sample *Sample
+	// asInsert treats a query's settings as those of an insert.
+	asInsert bool
+	// packed has a SELECT give all its rows as one.
+	packed bool
 }
 
 type reply struct {
@@ -59,42 +61,22 @@ func (c *Client) attempt(ctx context.Context, address string, r *request) (reply
 func (c *Client) exchange(ctx context.Context, address string, r *request) (reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.timeout, queryTimeout))
 	defer cancel()
-	settings, err := c.supported(ctx, address, r.settings)
+	adapted, err := c.supported(ctx, address, r)
 	if err != nil {
 		return reply{}, err
 	}
-	adapted := *r
-	adapted.settings = settings
-	answer, err := c.transport.send(ctx, address, &adapted)
+	answer, err := c.transport.send(ctx, address, adapted)
+	if err == nil && adapted.packed {
+		answer.rows, err = unpack(answer.rows)
+	}
 	if err == nil {
 		return answer, nil
 	}
 	failure := classify(ctx, err, address, r, answer.delivered)
-	if failure.is(proto.ErrUnknownSetting) {
-		c.answers.forget() // an older server may have taken the address
+	if failure.is(proto.ErrUnknownSetting) || failure.is(proto.ErrSettingConstraintViolation) {
+		c.answers.forget() // an older server may have taken the address, or the profile has changed
 	}
 	return reply{}, failure
-}
-
-// supported drops the optional settings that the server lacks. Over HTTP each would be an error, and
-// over TCP a warning in the server's log. Its query is a part of the attempt that needs it.
-func (c *Client) supported(ctx context.Context, address string, settings []proto.Setting) ([]proto.Setting, error) {
-	if len(settings) == 0 {
-		return nil, nil
-	}
-	names := sqltext.Each(settings, func(s proto.Setting) string { return sqltext.QuoteText(s.Key) })
-	sql := "SELECT name FROM system.settings WHERE name IN (" + strings.Join(names, ",") + ")"
-	ask := func() ([][]string, error) {
-		answer, err := c.attempt(ctx, address, &request{sql: sql, noDatabase: true})
-		return answer.rows, err
-	}
-	known, err := c.recall(ctx, address, question{key: address + sql, ask: ask})
-	if err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(slices.Clone(settings), func(s proto.Setting) bool {
-		return !s.Important && !slices.ContainsFunc(known, func(row []string) bool { return row[0] == s.Key })
-	}), nil
 }
 
 // recall is answers.recall with an *Error for any error.

@@ -57,6 +57,20 @@ var overloadCodes = codeSet(
 	proto.ErrQuotaExceeded, proto.ErrTooManySimultaneousQueries, proto.ErrTooManyParts, proto.ErrServerOverloaded,
 )
 
+// errPermanentlyReadOnly is TABLE_IS_PERMANENTLY_READ_ONLY, which ch-go does not list.
+const errPermanentlyReadOnly proto.Error = 774
+
+// tableStateCodes come before a table writes anything, but other shards may have written theirs.
+var tableStateCodes = codeSet(proto.ErrTooFewLiveReplicas, errPermanentlyReadOnly)
+
+// profileCodes are how a user's profile stops a query, or a setting that would get around it.
+var profileCodes = codeSet(
+	proto.ErrQueryCacheUsedWithSystemTable, proto.ErrQueryCacheUsedWithNondeterministicFunctions,
+	proto.ErrTooManyRows, proto.ErrTooManyBytes, proto.ErrTooManyRowsOrBytes, proto.ErrTooManyColumns,
+	proto.ErrUnknownIdentifier, proto.ErrUnknownSetting, proto.ErrReadonly, proto.ErrSettingConstraintViolation,
+	proto.ErrQueryCacheUsedWithNonThrowOverflowMode,
+)
+
 // transientCodes have nothing to do with a row, even if the server was reading one.
 var transientCodes = codeSet(
 	proto.ErrChecksumDoesntMatch, proto.ErrTimeoutExceeded, proto.ErrSocketTimeout, proto.ErrNetworkError,

@@ -239,8 +239,8 @@ func TestBehindAnHTTPProxy(t *testing.T) {
 
 func TestASettingThatTheServerLacksIsLeftOutIfOptional(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
-		settings := pinnedSettings(frozen.JSON("t"))
-		settings[0].Key = "of_a_later_version"
+		settings := insertSettings(frozen.JSON("t"))
+		settings[1].Key = "of_a_later_version"
 		value, err := oneValue(open(t, w.url).query(t.Context(), &request{sql: "SELECT toString(getSetting('max_insert_block_size'))", settings: settings}))
 		if err != nil || value != unlimitedRows {
 			t.Errorf("got %v, %v", value, err)

@@ -5,16 +5,10 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"os"
-	"strings"
-)
-
-const (
-	byteOrderMark = "\uFEFF"
-	defaultUser   = "default"
+	"time"
 )
 
 // A dialer opens connections. It reads its files anew for each, so that secrets can be rotated.
@@ -27,33 +21,20 @@ type dialer struct {
 
 func newDialer(options Options) (*dialer, error) {
 	e, err := parseURL(options.URL)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case e.password != "" && options.PasswordFile != "":
-		return nil, errors.New("the ClickHouse password is both in the URL and in a file; keep one")
-	case !e.secure && (options.CAFile != "" || options.CertFile != ""):
-		return nil, errors.New("a CA or client certificate is set, but the ClickHouse URL does not use TLS; write https:// or add ?secure=true")
-	case options.KeyFile != "" && options.CertFile == "":
-		return nil, errors.New("a client key is set for ClickHouse, but no client certificate")
+	}
+	if err := checkLogin(&e, options); err != nil {
+		return nil, err
 	}
 	return &dialer{endpoint: e, options: options}, nil
 }
 
-func (d *dialer) currentPassword() (string, error) {
-	if d.options.PasswordFile == "" {
-		return d.endpoint.password, nil
-	}
-	content, err := os.ReadFile(d.options.PasswordFile)
-	if err != nil {
-		return "", SetupError("cannot read the ClickHouse password file: %v", err)
-	}
-	firstLine, _, _ := strings.Cut(strings.TrimPrefix(string(content), byteOrderMark), "\n")
-	return strings.TrimSuffix(firstLine, "\r"), nil
-}
+func (d *dialer) timeout() time.Duration { return cmp.Or(d.endpoint.dialTimeout, connectTimeout) }
 
+// dial opens a connection for the native protocol.
 func (d *dialer) dial(ctx context.Context, address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, d.timeout())
 	defer cancel()
 	tlsConfig, err := d.tlsConfig(address)
 	if err != nil {
@@ -76,7 +57,7 @@ func (d *dialer) dial(ctx context.Context, address string) (net.Conn, error) {
 
 func (d *dialer) tlsConfig(address string) (*tls.Config, error) {
 	host, _, _ := net.SplitHostPort(address)
-	result := &tls.Config{ServerName: host, InsecureSkipVerify: d.endpoint.skipVerify}
+	result := &tls.Config{ServerName: cmp.Or(d.endpoint.serverName, host), InsecureSkipVerify: d.endpoint.skipVerify}
 	if d.options.CAFile != "" {
 		authorities, err := os.ReadFile(d.options.CAFile)
 		if err != nil {

@@ -14,6 +14,8 @@ import (
 type exception struct {
 	code proto.Error
 	text string
+	// cut means that the end of the text is missing, where it would name a view or a shard.
+	cut bool
 }
 
 func (e *exception) Error() string { return fmt.Sprintf("ClickHouse error %d", int(e.code)) }
@@ -25,7 +27,8 @@ func (e *exception) explain(r *request) *Error {
 	result := e.classify(r, from)
 	result.Code = int(e.code)
 	result.Cause = result.Class
-	result.AfterParsing = !from.parsing && (result.Class == BadRow || e.code == proto.ErrTooManyParts)
+	result.AfterParsing = !from.parsing && (result.Class == BadRow || e.code == proto.ErrTooManyParts || tableStateCodes[e.code])
+	result.MaybeWritten = result.MaybeWritten || e.cut
 	if from.onShard {
 		result.ShardFault = true
 		result.MaybeWritten = true
@@ -51,9 +54,12 @@ func (e *exception) classify(r *request, from origin) *Error {
 		return &Error{Class: TooLarge, MaybeWritten: !from.parsing, Message: e.cause()}
 	case transientCodes[e.code], e.isCutStream(from, hasSettings):
 		return &Error{Class: Transient, MaybeWritten: !from.parsing, Message: e.cause()}
+	case e.code == proto.ErrReadonly && strings.Contains(e.text, "Replica "):
+		// A replica that has lost Keeper, under the code of a user who may not write.
+		return &Error{Class: Transient, MaybeWritten: true, Message: e.cause()}
 	case e.code == proto.ErrTooManyParts && strings.Contains(e.text, "Too many partitions"):
 		return &Error{Class: TooLarge, Message: e.cause()}
-	case overloadCodes[e.code]:
+	case overloadCodes[e.code], e.code == proto.ErrTooFewLiveReplicas:
 		return &Error{Class: Transient, Message: e.cause()}
 	case hasRows && e.isAboutRow(from, hasSettings):
 		row, _ := strconv.Atoi(lastMatch(atRow, e.text))
@@ -62,7 +68,7 @@ func (e *exception) classify(r *request, from origin) *Error {
 	case r.batch != nil && settingValueCodes[e.code]:
 		names := slices.Sorted(maps.Keys(r.batch.Target.Settings))
 		return &Error{Class: Setup, Message: "one of these settings has a value of the wrong type: " + strings.Join(names, ", ")}
-	case setupCodes[e.code] || loginCodes[e.code] || rowFaults[e.code] != "":
+	case setupCodes[e.code] || e.code == errPermanentlyReadOnly || loginCodes[e.code] || rowFaults[e.code] != "":
 		return &Error{Class: Setup, Message: e.cause()}
 	}
 	return &Error{Class: Transient, MaybeWritten: true, Message: e.cause()}

@@ -2,23 +2,20 @@ package clickhouse
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"mime/multipart"
-	"net"
 	"net/http"
 	"net/url"
-	"time"
 )
 
-// httpTransport uses ClickHouse's HTTP interface. It follows no redirect and uses no proxy from the
-// environment.
+// httpTransport uses ClickHouse's HTTP interface. It follows no redirect.
 type httpTransport struct {
 	dialer *dialer
 	idle   *idleConnections
-	// connector only opens connections. Its own pool would serve one client alone.
-	connector *http.Transport
 }
 
 type httpConn struct{ conn *http.ClientConn }
@@ -27,13 +24,7 @@ type httpConn struct{ conn *http.ClientConn }
 func (c httpConn) close() { go c.conn.Close() }
 
 func newHTTPTransport(d *dialer, idle *idleConnections) *httpTransport {
-	dial := func(ctx context.Context, _, address string) (net.Conn, error) { return d.dial(ctx, address) }
-	return &httpTransport{dialer: d, idle: idle, connector: &http.Transport{
-		DialContext:           dial,
-		DialTLSContext:        dial,
-		DisableCompression:    true,
-		ExpectContinueTimeout: time.Second,
-	}}
+	return &httpTransport{dialer: d, idle: idle}
 }
 
 func (t *httpTransport) send(ctx context.Context, address string, r *request) (reply, error) {
@@ -63,10 +54,11 @@ func (t *httpTransport) connect(ctx context.Context, address string) (conn *http
 	if idle, ok := t.idle.take(t.dialer, address).(httpConn); ok {
 		return idle.conn, true, nil
 	}
-	conn, err = t.connector.NewClientConn(ctx, t.dialer.endpoint.scheme(), address)
+	conn, err = t.dialer.dialHTTP(ctx, address)
 	return conn, false, err
 }
 
+// parameters has nothing that a proxy must pass on but query, database and decompress.
 func (t *httpTransport) parameters(r *request) url.Values {
 	parameters := url.Values{"default_format": {"Native"}, "wait_end_of_query": {"1"}}
 	if t.dialer.endpoint.database != "" && !r.noDatabase {
@@ -76,10 +68,10 @@ func (t *httpTransport) parameters(r *request) url.Values {
 		parameters.Set("query_id", r.id)
 	}
 	if r.batch != nil {
-		parameters.Set("query", r.sql)
+		parameters.Set("query", r.statement())
 		parameters.Set("decompress", "1")
 	}
-	for _, setting := range r.settings {
+	for _, setting := range r.earlySettings() {
 		parameters.Set(setting.Key, setting.Value)
 	}
 	return parameters
@@ -91,11 +83,9 @@ type brokenError struct{ error }
 func (e brokenError) Unwrap() error { return e.error }
 
 func (t *httpTransport) post(ctx context.Context, conn *http.ClientConn, address string, r *request) (answer reply, err error) {
-	target := t.dialer.endpoint.scheme() + "://" + address + "/"
-	if t.dialer.endpoint.path != "" {
-		target += t.dialer.endpoint.path + "/"
-	}
-	message, err := http.NewRequestWithContext(ctx, http.MethodPost, target, nil)
+	e := &t.dialer.endpoint
+	target := url.URL{Scheme: e.scheme(), Host: address, Path: cmp.Or(e.path, "/")}
+	message, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), nil)
 	if err != nil {
 		return answer, SetupError("the ClickHouse URL is not valid for HTTP: %v", err)
 	}
@@ -104,6 +94,8 @@ func (t *httpTransport) post(ctx context.Context, conn *http.ClientConn, address
 	if err := t.authenticate(message); err != nil {
 		return answer, err
 	}
+	maps.Copy(message.Header, e.headers)
+	message.Host = cmp.Or(e.headers.Get("Host"), message.Host)
 	if r.batch != nil {
 		frames := framesOf(r.batch.Body)
 		defer func() { answer.delivered = frames.stop() }()
@@ -130,15 +122,17 @@ func (t *httpTransport) post(ctx context.Context, conn *http.ClientConn, address
 }
 
 func (t *httpTransport) authenticate(message *http.Request) error {
-	password, err := t.dialer.currentPassword()
-	switch user := t.dialer.endpoint.userName(); {
+	as, err := t.dialer.currentLogin()
+	switch {
 	case err != nil:
 		return err
-	case password == "" && user != defaultUser && t.dialer.options.CertFile != "":
-		message.Header.Set("X-ClickHouse-User", user)
+	case as.token != "":
+		message.Header.Set("Authorization", "Bearer "+as.token)
+	case as.password == "" && as.user != defaultUser && t.dialer.options.CertFile != "":
+		message.Header.Set("X-ClickHouse-User", as.user)
 		message.Header.Set("X-ClickHouse-SSL-Certificate-Auth", "on")
-	case password != "" || t.dialer.endpoint.user != "":
-		message.SetBasicAuth(user, password)
+	case as.password != "" || t.dialer.endpoint.user != "":
+		message.SetBasicAuth(as.user, as.password)
 	}
 	return nil
 }
@@ -147,11 +141,11 @@ func (t *httpTransport) authenticate(message *http.Request) error {
 func setQueryBody(message *http.Request, r *request) error {
 	var body bytes.Buffer
 	if r.sample == nil {
-		body.WriteString(r.sql)
+		body.WriteString(r.statement())
 	} else {
 		// Writing to a Buffer cannot fail.
 		form := multipart.NewWriter(&body)
-		_ = form.WriteField("query", r.sql)
+		_ = form.WriteField("query", r.statement())
 		_ = form.WriteField(SampleTable+"_format", "Native")
 		_ = form.WriteField(SampleTable+"_structure", r.sample.Structure)
 		file, _ := form.CreateFormFile(SampleTable, SampleTable)

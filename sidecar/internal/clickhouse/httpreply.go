@@ -13,35 +13,37 @@ import (
 
 const maxReplyBytes = 16 << 20
 
+// readResponse goes by ClickHouse's headers. A body alone proves nothing, as a proxy's page can quote a row.
 func readResponse(response *http.Response, r *request) ([][]string, error) {
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
-	// A server that has begun its reply reports a failure in the body alone, and then hangs up.
-	failed := response.StatusCode != http.StatusOK || err != nil || r.batch != nil && len(body) > 0
-	switch refusal := parseException(body); {
-	case failed && refusal != nil:
-		return nil, refusal
+	// A server that reports its progress has sent the status 200 by the time it fails.
+	code, _ := strconv.Atoi(response.Header.Get("X-ClickHouse-Exception-Code"))
+	switch {
+	case code != 0:
+		return nil, parseException(code, body, err == nil)
 	case response.StatusCode != http.StatusOK:
 		return nil, statusError(response.StatusCode, body)
 	case err != nil:
 		return nil, err
-	case failed || response.Header.Get("X-ClickHouse-Query-Id")+response.Header.Get("X-ClickHouse-Summary") == "":
+	case response.Header.Get("X-ClickHouse-Query-Id")+response.Header.Get("X-ClickHouse-Summary") == "":
 		return nil, &Error{
 			Class: Setup, Cause: Setup, MaybeWritten: true,
-			Message: "the reply is not ClickHouse's own; a proxy must pass on the X-ClickHouse headers",
+			Message: "the reply is not ClickHouse's own; a proxy must pass on the X-ClickHouse headers, and cache nothing",
 		}
+	case r.batch != nil && len(body) > 0:
+		return nil, &Error{Class: Transient, Cause: Transient, MaybeWritten: true, Message: "the insert failed after its reply had begun"}
 	}
 	return decodeRows(bytes.NewReader(body))
 }
 
-var exceptionStart = regexp.MustCompile(`Code: (\d+)\. (?:DB::\w+: )?`)
+var exceptionStart = regexp.MustCompile(`Code: (\d+)[.,] (?:DB::\w+: )?`)
 
-func parseException(body []byte) *exception {
-	at := exceptionStart.FindSubmatchIndex(body)
-	if at == nil {
-		return nil
+func parseException(code int, body []byte, whole bool) *exception {
+	start := exceptionStart.FindSubmatchIndex(body)
+	if start == nil || string(body[start[2]:start[3]]) != strconv.Itoa(code) {
+		return &exception{code: proto.Error(code), text: "a proxy has replaced the server's words", cut: true}
 	}
-	code, _ := strconv.Atoi(string(body[at[2]:at[3]]))
-	return &exception{code: proto.Error(code), text: string(body[at[1]:])}
+	return &exception{code: proto.Error(code), text: string(body[start[1]:]), cut: !whole}
 }
 
 // statusError describes a response that is no ClickHouse exception, and so is a proxy's. It does not
@@ -53,6 +55,8 @@ func statusError(status int, body []byte) *Error {
 		class = TooLarge
 	case status == http.StatusLengthRequired || status == http.StatusNotImplemented:
 		advice = "; if a proxy refuses chunked bodies, set OUTRIGGER_STREAMED_INSERTS=false"
+	case status == http.StatusRequestURITooLong:
+		advice = "; an insert's statement is in its URL, so a proxy must allow URLs of 16 KB"
 	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
 		class = Transient
 	case bytes.Contains(body, []byte("is for clickhouse-client")):

@@ -66,6 +66,7 @@ func (r *Report) count(event string, increment int) {
 // Insert makes one attempt at one of the client's addresses, without waiting for a query's turn: the
 // caller bounds the inserts that run at once. Any error is an *Error.
 func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen) (Report, error) {
+	batch = c.withURLSettings(batch)
 	name := sqltext.ParseTableName(batch.Target.Table)
 	fullName := name.In(c.Database()).String()
 
@@ -74,7 +75,7 @@ func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen)
 	insert := &request{
 		sql:      insertStatement(name, batch.Target),
 		id:       fmt.Sprintf("outrigger-%x", id[:16]),
-		settings: pinnedSettings(batch),
+		settings: insertSettings(batch),
 		timeout:  insertTimeout + time.Duration(batch.Body.RawBytes/slowBytesPerSecond)*time.Second,
 		batch:    batch,
 	}
@@ -95,5 +96,5 @@ func insertStatement(name sqltext.TableName, target rows.Target) string {
 		columns = " (" + strings.Join(sqltext.Each(target.Columns, sqltext.QuoteName), ",") + ")"
 	}
 	// TABLE keeps a table that is called FUNCTION from being read as the keyword.
-	return "INSERT INTO TABLE " + name.String() + columns + settingsClause(target.Settings) + " FORMAT " + string(target.Format)
+	return "INSERT INTO TABLE " + name.String() + columns
 }

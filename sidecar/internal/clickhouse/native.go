@@ -37,13 +37,14 @@ func (t *nativeTransport) connect(ctx context.Context, address string) (*nativeC
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	current, err := t.dialer.currentLogin()
 	if conn, ok := t.idle.take(t.dialer, address).(*nativeConn); ok {
-		if conn.within(ctx, pingTimeout, conn.ping) == nil {
+		// A connection's login ends when its token does, so a new token needs a new connection.
+		if conn.token == current.token && conn.within(ctx, pingTimeout, conn.ping) == nil {
 			return conn, nil
 		}
 		conn.close()
 	}
-	password, err := t.dialer.currentPassword()
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func (t *nativeTransport) connect(ctx context.Context, address string) (*nativeC
 		return nil, err
 	}
 	conn := newNativeConn(socket)
-	if err := conn.within(ctx, connectTimeout, func() error { return conn.handshake(t.dialer.endpoint.userName(), password) }); err != nil {
+	if err := conn.within(ctx, connectTimeout, func() error { return conn.handshake(current) }); err != nil {
 		conn.close()
 		return nil, err
 	}

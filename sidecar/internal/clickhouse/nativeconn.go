@@ -32,6 +32,8 @@ type nativeConn struct {
 	// out keeps its first error, so only the last write of a packet is checked.
 	out        *bufio.Writer
 	inDatabase bool
+	// token is what the connection has logged in with, if not a password.
+	token string
 }
 
 func newNativeConn(socket net.Conn) *nativeConn {
@@ -69,10 +71,15 @@ func (c *nativeConn) put(encode func(*proto.Buffer)) {
 }
 
 // handshake names no database, so that a missing one is an ordinary error and can be created.
-func (c *nativeConn) handshake(user, password string) error {
+func (c *nativeConn) handshake(as login) error {
+	c.token = as.token
+	if as.token != "" {
+		as.user = tokenUser
+		as.password = as.token
+	}
 	c.put(func(b *proto.Buffer) {
 		proto.ClientHello{
-			Name: clientName, Major: 1, ProtocolVersion: revision, User: user, Password: password,
+			Name: clientName, Major: 1, ProtocolVersion: revision, User: as.user, Password: as.password,
 		}.Encode(b)
 		b.PutString("") // the quota key, which ends the handshake
 	})
@@ -87,7 +94,7 @@ func (c *nativeConn) handshake(user, password string) error {
 		return err
 	}
 	if hello.Revision < revision {
-		return SetupError("ClickHouse %d.%d is too old: 22.10 or later is needed", hello.Major, hello.Minor)
+		return SetupError("ClickHouse %d.%d is too old: use %s or later", hello.Major, hello.Minor, OldestVersion)
 	}
 	return nil
 }
@@ -141,11 +148,11 @@ func (c *nativeConn) run(r *request, answer *reply) error {
 func (c *nativeConn) write(r *request, answer *reply) error {
 	inline := r.batch != nil && r.batch.Target.Format != rows.Native
 	if inline {
-		if err := c.putQuery(r, r.sql+"\n", inflated(r.batch.Body)); err != nil {
+		if err := c.putQuery(r, r.statement()+"\n", inflated(r.batch.Body)); err != nil {
 			return err
 		}
 		answer.delivered = true
-	} else if err := c.putQuery(r, r.sql, &exactReader{}); err != nil {
+	} else if err := c.putQuery(r, r.statement(), &exactReader{}); err != nil {
 		return err
 	}
 	if r.sample != nil {
@@ -172,7 +179,7 @@ func (c *nativeConn) write(r *request, answer *reply) error {
 func (c *nativeConn) putQuery(r *request, sql string, data *exactReader) error {
 	c.put(func(b *proto.Buffer) {
 		proto.Query{
-			ID: r.id, Settings: r.settings, Compression: proto.CompressionEnabled,
+			ID: r.id, Settings: r.earlySettings(), Compression: proto.CompressionEnabled,
 			Info: proto.ClientInfo{
 				ProtocolVersion: revision, Major: 1, ClientName: clientName, InitialAddress: "0.0.0.0:0",
 				Interface: proto.InterfaceTCP, Query: proto.ClientQueryInitial,

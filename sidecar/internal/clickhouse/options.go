@@ -1,8 +1,8 @@
 package clickhouse
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 )
 
 // Options say how to reach a server. They are comparable.
@@ -10,8 +10,9 @@ type Options struct {
 	// URL may hold a password, and several addresses with commas between them. It is empty when
 	// there is no server.
 	URL string
-	// PasswordFile is read for each new connection, so that a password can be rotated.
+	// PasswordFile and TokenFile are read anew as they are needed, so that a secret can be rotated.
 	PasswordFile string
+	TokenFile    string
 	CAFile       string
 	CertFile     string
 	KeyFile      string
@@ -20,8 +21,8 @@ type Options struct {
 }
 
 // Reaching returns options for a batch that an earlier run froze for a Client.Destination. They have
-// o's login, scheme and files, the destination's database, and the addresses that both list. So a
-// password goes only to an address that its own settings list.
+// o's login, scheme and files, the destination's database and settings, and the addresses that both list. So a
+// password or token goes only to an address that its own settings list.
 //
 // It reports false if the users differ or no address is shared. Two paths of one proxy count as
 // different addresses.
@@ -35,14 +36,13 @@ func (o Options) Reaching(destination string) (Options, bool) {
 		return Options{}, false
 	}
 	own.database = wanted.database
+	own.settings = wanted.settings
 	own.addresses = slices.DeleteFunc(wanted.addresses, func(address string) bool {
 		return !slices.Contains(own.addresses, address)
 	})
-	if len(own.addresses) == 0 || own.path != wanted.path || own.userName() != wanted.userName() {
+	if len(own.addresses) == 0 || strings.Trim(own.path, "/") != strings.Trim(wanted.path, "/") || own.userName() != wanted.userName() {
 		return Options{}, false
 	}
 	o.URL = own.spell(true)
 	return o, true
 }
-
-func (e *endpoint) userName() string { return cmp.Or(e.user, defaultUser) }

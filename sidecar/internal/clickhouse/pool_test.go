@@ -65,6 +65,11 @@ func TestManyTablesShareFewConnections(t *testing.T) {
 		w.Exec(frozen.NumbersTable)
 		proxy := faultproxy.Start(t, w.address)
 		client := open(t, proxy.URL(w.url))
+		// Until the profile is known, a client's queries wait for one that asks for it.
+		_, err := client.Version(t.Context())
+		equal(t, "error", err, nil)
+		proxy.CutAll()
+		eventually(t, "no connection is open", func() bool { return proxy.Connections() == 0 })
 		startAtOnce(t, proxy, slices.Repeat([]*Client{client}, 300), Query{SQL: "SELECT 'x'"})
 	})
 }
@@ -126,7 +131,10 @@ type slowTransport struct {
 	sent  atomic.Int64
 }
 
-func (s *slowTransport) send(ctx context.Context, address string, _ *request) (reply, error) {
+func (s *slowTransport) send(ctx context.Context, address string, r *request) (reply, error) {
+	if strings.Contains(r.sql, "system.settings") {
+		return reply{rows: [][]string{{"26.7", ""}}}, nil // the profile, which takes no time and is not counted
+	}
 	s.sent.Add(1)
 	answered := make(chan struct{})
 	if !strings.HasPrefix(address, "stalled") {
@@ -195,9 +203,9 @@ func TestACachedQuestionIsAskedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, slow := openSlow(t, "host", time.Second)
 		together(t, 300, func() error { _, err := client.QueryCached(t.Context(), withSettings); return err })
-		equal(t, "requests for the settings and the answer", slow.sent.Load(), 2)
+		equal(t, "requests for the answer", slow.sent.Load(), 1)
 		together(t, 300, func() error { _, err := insert(t, client, frozen.JSON("t")); return err })
-		equal(t, "requests with the inserts and their settings", slow.sent.Load(), 2+300+1)
+		equal(t, "requests with the inserts", slow.sent.Load(), 1+300)
 	})
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/rows"
 )
 
@@ -36,10 +35,19 @@ const (
 	unlimitedBytes = "1000000000000"
 )
 
+// A table's own async_insert=1 beats the insert's 0. But a server does not gather an insert that is
+// larger than asyncSize, so the refusal that versions 24.3 to 25.12 would give first can be lifted.
+var (
+	asyncSize    = proto.Setting{Key: "async_insert_max_data_size", Value: "1"}
+	asyncRefusal = proto.Setting{Key: "throw_if_deduplication_in_dependent_materialized_views_enabled_with_async_insert", Value: "0"}
+)
+
 // pins includes the older names of settings, and newer settings that a server may lack.
 var pins = []pin{
 	{"async_insert", "0", harmRetry},
 	{"wait_for_async_insert", "1", harmReceipt},
+	{asyncSize.Key, asyncSize.Value, ""},
+	{asyncRefusal.Key, asyncRefusal.Value, ""},
 	{"distributed_foreground_insert", "1", harmReceipt},
 	{"insert_distributed_sync", "1", harmReceipt},
 	{"skip_unavailable_shards", "0", harmReceipt},
@@ -72,13 +80,29 @@ var pins = []pin{
 	{"input_format_skip_unknown_fields", "0", ""},
 	{"input_format_json_ignore_unknown_keys_in_named_tuple", "0", ""},
 	{"input_format_defaults_for_omitted_fields", "1", ""},
+	// With the server's 20, a read-only replica answers after more than two minutes.
+	{"insert_keeper_max_retries", "2", ""},
+}
+
+// nativePins go with the inserts of blocks that we have made.
+var nativePins = []proto.Setting{
+	// An attribute that is text stays text in a JSON column. The server would make 2 March of
+	// "2030-02-30", and drop the offset of a time.
+	{Key: "input_format_try_infer_dates", Value: "0"},
+	{Key: "input_format_try_infer_datetimes", Value: "0"},
+}
+
+// isPinned reports whether no insert is safe with another value of a setting.
+func isPinned(name string) bool {
+	return slices.ContainsFunc(pins, func(p pin) bool { return p.name == name && p.harm != "" })
 }
 
 // withoutEffect are accepted with any value and not sent. Hosts set them for their own inserts: to
 // have the server batch rows, which has been done, to shape an HTTP reply that they no longer see, or to
 // tune the server's memory.
 var withoutEffect = []string{
-	"async_insert", "wait_end_of_query", "http_wait_end_of_query", "send_progress_in_http_headers", "enable_http_compression",
+	"async_insert", "wait_for_async_insert", asyncSize.Key, asyncRefusal.Key,
+	"wait_end_of_query", "http_wait_end_of_query", "send_progress_in_http_headers", "enable_http_compression",
 	delayedStreams,
 }
 
@@ -100,11 +124,12 @@ var refused = map[string]string{
 var settingName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // CheckSettings refuses a caller's setting that would make a receipt untrue, defeat deduplication or
-// cut a batch, or that is no setting. The error is a *protocol.Error.
+// cut a batch, or that is no setting. The error is a *protocol.Error, whose code says that the rows are
+// not at fault.
 func CheckSettings(settings map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		if reason := objection(name, settings[name]); reason != "" {
-			return protocol.Errorf(protocol.BadPayload, "the setting %.100q is refused: %s", name, reason)
+			return protocol.Errorf(protocol.Misconfigured, "the setting %.100q is refused: %s", name, reason)
 		}
 	}
 	return nil
@@ -139,9 +164,32 @@ func plainValue(value string) string {
 	return value
 }
 
-// pinnedSettings returns the pins that the caller has not replaced, and the token.
-func pinnedSettings(batch *rows.Frozen) []proto.Setting {
-	settings := make([]proto.Setting, 0, len(pins)+1)
+// insertSettings returns the token, the batch's own settings, and the pins that those do not replace.
+// The token is first, as a server's log keeps only the start of a long statement.
+func insertSettings(batch *rows.Frozen) []proto.Setting {
+	settings := []proto.Setting{{Key: "insert_deduplication_token", Value: batch.Token, Important: true}}
+	own := batch.Target.Settings
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		if !isPinned(name) && !slices.Contains(withoutEffect, name) && objection(name, own[name]) == "" {
+			settings = append(settings, proto.Setting{Key: name, Value: own[name], Important: true})
+		}
+	}
+	return withDefaults(settings, pinsOf(batch))
+}
+
+// withDefaults appends those of the defaults that the settings do not name.
+func withDefaults(settings, defaults []proto.Setting) []proto.Setting {
+	chosen := settingNames(settings)
+	for _, s := range defaults {
+		if !slices.Contains(chosen, s.Key) {
+			settings = append(settings, s)
+		}
+	}
+	return settings
+}
+
+func pinsOf(batch *rows.Frozen) []proto.Setting {
+	var settings []proto.Setting
 	for _, p := range pins {
 		if p.name == delayedStreams && batch.CommitEachPart {
 			continue
@@ -149,31 +197,10 @@ func pinnedSettings(batch *rows.Frozen) []proto.Setting {
 		if p.name == ignoreViewErrors && batch.IgnoreViewErrors {
 			p.value = "1"
 		}
-		if _, chosen := batch.Target.Settings[p.name]; !chosen || p.harm != "" {
-			settings = append(settings, proto.Setting{Key: p.name, Value: p.value})
-		}
+		settings = append(settings, proto.Setting{Key: p.name, Value: p.value})
 	}
 	if batch.Target.Format == rows.Native {
-		// An attribute that is text stays text in a JSON column. The server would make 2 March of
-		// "2030-02-30", and drop the offset of a time.
-		settings = append(settings,
-			proto.Setting{Key: "input_format_try_infer_dates", Value: "0"}, proto.Setting{Key: "input_format_try_infer_datetimes", Value: "0"})
+		settings = append(settings, nativePins...)
 	}
-	return append(settings, proto.Setting{Key: "insert_deduplication_token", Value: batch.Token, Important: true})
-}
-
-// settingsClause spells the caller's settings as SQL. There a bad value is an ordinary error, whereas
-// in the native protocol's own list it breaks the connection.
-func settingsClause(settings map[string]string) string {
-	var assignments []string
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		pinned := slices.ContainsFunc(pins, func(p pin) bool { return p.name == name && p.harm != "" })
-		if !pinned && !slices.Contains(withoutEffect, name) && objection(name, settings[name]) == "" {
-			assignments = append(assignments, name+" = "+sqltext.QuoteText(settings[name]))
-		}
-	}
-	if assignments == nil {
-		return ""
-	}
-	return " SETTINGS " + strings.Join(assignments, ", ")
+	return settings
 }

@@ -14,16 +14,16 @@ import (
 
 func TestCheckSettings(t *testing.T) {
 	equal(t, "error", CheckSettings(map[string]string{
-		"async_insert": "1", "wait_for_async_insert": "true", "wait_end_of_query": "1", "insert_quorum": "2",
+		"async_insert": "1", "wait_for_async_insert": "0", "wait_end_of_query": "1", "insert_quorum": "2",
 		"deduplicate_insert": "'enable'", "date_time_input_format": "basic",
 	}), nil)
 	for name, value := range map[string]string{
-		"wait_for_async_insert": "0", "insert_distributed_sync": "false", "input_format_allow_errors_ratio": "0.1",
+		"insert_distributed_sync": "false", "input_format_allow_errors_ratio": "0.1",
 		"insert_deduplicate": "0", "insert_deduplication_token": "x", "max_insert_block_size": "10", "profile": "p",
 		"database": "other", "query": "DROP TABLE t", "param_x": "1", "a=1&b": "1", "async insert": "1", "": "",
 	} {
 		err := CheckSettings(map[string]string{name: value})
-		if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.BadPayload || !strings.Contains(refusal.Message, name) {
+		if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.Misconfigured || !strings.Contains(refusal.Message, name) {
 			t.Errorf("%s = %s gives %v", name, value, err)
 		}
 	}

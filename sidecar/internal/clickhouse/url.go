@@ -5,28 +5,38 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
+	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
+
+	driver "github.com/ClickHouse/clickhouse-go/v2"
 )
 
 // An endpoint is a parsed URL.
 type endpoint struct {
 	http, secure, skipVerify bool
 	addresses                []string
-	user, password           string
+	// serverName is what the server's certificate must name, if not the address's host.
+	serverName string
+	// dialTimeout is 0 for the default.
+	dialTimeout           time.Duration
+	user, password, token string
 	// database is empty for the user's default.
 	database string
-	// path is where a proxy serves ClickHouse's HTTP interface, without a leading or trailing slash.
+	// settings go with every insert, beneath the batch's own.
+	settings map[string]string
+
+	// path is where a proxy serves ClickHouse's HTTP interface. It is empty, or begins with a slash.
 	path string
+	// proxy is nil if the environment decides.
+	proxy   *url.URL
+	headers http.Header
 }
 
 const (
 	urlForms         = "clickhouse://host:9000/db or http(s)://host:8123/db" // no credentials, which the command would redact
-	urlOptions       = "secure, skip_verify, database, user, username, password"
 	secureNativePort = "9440"
 )
 
@@ -37,152 +47,121 @@ func CheckURL(text string) error {
 	return err
 }
 
-// parseURL does not use url.Parse, which takes neither a list of hosts nor a password pasted as it
-// is, and quotes its input in errors.
+// parseURL has clickhouse-go say what a URL means. First it rewrites what that library does not take:
+// a password as it was pasted, the options of @clickhouse/client, and the short forms of our manual.
 func parseURL(text string) (endpoint, error) {
-	var e endpoint
-	scheme, rest, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark)), "://")
-	switch strings.ToLower(scheme) {
-	case "clickhouse", "tcp":
-	case "clickhouses":
-		e.secure = true
-	case "http":
-		e.http = true
-	case "https":
-		e.http, e.secure = true, true
-	default:
-		return e, errors.New("the ClickHouse URL must have the form " + urlForms)
+	typed, err := splitURL(text)
+	if err != nil {
+		return endpoint{}, err
 	}
-	if at := strings.LastIndex(rest[:optionsStart(rest)], "@"); at >= 0 {
-		user, password, _ := strings.Cut(rest[:at], ":")
-		e.user = unescape(user)
-		e.password = unescape(password)
-		rest = rest[at+1:]
+	options, err := sortOptions(typed.options)
+	if err != nil {
+		return endpoint{}, err
 	}
-	rest, options, _ := strings.Cut(rest, "?")
-	hosts, path, _ := strings.Cut(rest, "/")
-	path = strings.Trim(path, "/")
+	dsn, err := driverForm(typed, options.driver)
+	if err != nil {
+		return endpoint{}, err
+	}
+	meant, err := driver.ParseDSN(dsn)
+	if err != nil {
+		return endpoint{}, options.explain(err)
+	}
 
-	// Hosts come first: without its host, a URL has the tail of its password among the options.
-	for host := range strings.SplitSeq(hosts, ",") {
-		if _, _, err := splitHost(host); err != nil {
-			return e, err
-		}
+	e := endpoint{
+		http: meant.Protocol == driver.HTTP, secure: meant.TLS != nil, dialTimeout: max(meant.DialTimeout, 0),
+		user: meant.Auth.Username, password: meant.Auth.Password, token: options.token, database: meant.Auth.Database,
 	}
-	if err := e.setOptions(options); err != nil {
-		return e, err
+	if e.token != "" {
+		// A stored URL without a user would pass for one that needs no login.
+		e.user = e.userName()
 	}
+	if e.secure {
+		e.skipVerify = meant.TLS.InsecureSkipVerify
+		e.serverName = meant.TLS.ServerName
+	}
+	if e.http {
+		e.path = meant.HttpUrlPath
+		e.proxy = meant.HTTPProxyURL
+		e.headers = options.headers
+	}
+	if err := e.setAddresses(meant.Addr); err != nil {
+		return endpoint{}, err
+	}
+	e.settings, err = options.settings(meant.Settings)
+	if err != nil {
+		return endpoint{}, err
+	}
+	return e, e.checkProxy()
+}
+
+// driverForm writes a URL that means to clickhouse-go what the typed one means to us.
+func driverForm(typed typedURL, options url.Values) (string, error) {
+	scheme, err := settleTLS(typed, options)
+	if err != nil {
+		return "", err
+	}
+	database := unescape(typed.path)
 	switch {
-	case e.http && e.database != "":
-		e.path = path
-	case strings.ContainsAny(path, "/#"):
-		return e, errors.New("the ClickHouse URL's path must be one database name; for a proxy's path, write https://host/path?database=db")
-	case e.database != "" && path != "" && e.database != unescape(path):
-		return e, errors.New("the ClickHouse URL names two databases, in its path and in ?database=")
-	default:
-		e.database = cmp.Or(e.database, unescape(path))
+	case strings.HasPrefix(scheme, "http") && typed.path != "" && options.Get("database") != "" && !options.Has("http_path"):
+		options.Set("http_path", "/"+database+"/")
+		database = ""
+	case strings.ContainsAny(typed.path, "/#"):
+		return "", errors.New("the ClickHouse URL's path must be one database name; for a proxy's path, add ?http_path=/path")
 	}
-	e.setAddresses(hosts, strings.Contains(options, "secure"))
-	return e, nil
+	if options.Get("database") == "" {
+		options.Del("database")
+	}
+	// In the option, hosts need no escapes, and may be IPv6 addresses in any number.
+	options.Set("alt_hosts", strings.Join(append(typed.hosts[1:], options.Get("alt_hosts")), ","))
+	dsn := url.URL{
+		Scheme: scheme, User: url.UserPassword(typed.user, typed.password), Host: typed.hosts[0],
+		Path: "/" + database, RawQuery: options.Encode(),
+	}
+	return dsn.String(), nil
 }
 
-// optionsStart finds the question mark that begins the options, as opposed to one in a password.
-func optionsStart(text string) int {
-	first := len(text)
-	for name := range strings.SplitSeq(urlOptions, ", ") {
-		for _, lead := range []string{"?", "&"} {
-			if at := strings.Index(text, lead+name+"="); at >= 0 {
-				if mark := strings.LastIndex(text[:at+1], "?"); mark >= 0 {
-					first = min(first, mark)
-				}
-			}
+// settleTLS makes the scheme and the option secure agree, as clickhouse-go wants both. It returns the scheme.
+func settleTLS(typed typedURL, options url.Values) (string, error) {
+	overHTTP := strings.HasPrefix(typed.scheme, "http")
+	byScheme := typed.scheme == "https" || typed.scheme == "clickhouses"
+	// As clickhouse-client does, take the secure port to mean TLS.
+	secure := byScheme || !overHTTP && endsInSecurePort(typed.hosts)
+	if options.Has("secure") {
+		secure = options.Get("secure") == "true"
+	}
+	if byScheme && !secure {
+		return "", errors.New("the ClickHouse URL's scheme asks for TLS, but it has secure=false")
+	}
+	options.Set("secure", fmt.Sprint(secure))
+	return (&endpoint{http: overHTTP, secure: secure}).scheme(), nil
+}
+
+func endsInSecurePort(hosts []string) bool {
+	return strings.HasSuffix(hosts[len(hosts)-1], ":"+secureNativePort)
+}
+
+func (e *endpoint) setAddresses(hosts []string) error {
+	defaultPort := map[string]string{"clickhouse": "9000", "http": "80", "https": "443"}[e.scheme()]
+	if e.secure && !e.http {
+		defaultPort = secureNativePort
+	}
+	for _, text := range hosts {
+		host, port, err := splitHost(text)
+		if err != nil {
+			return err
 		}
-	}
-	return first
-}
-
-// unescape takes text that is not valid percent-encoding to be meant literally.
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-	return text
-}
-
-func (e *endpoint) setOptions(options string) error {
-	afterPassword := false
-	for option := range strings.SplitSeq(options, "&") {
-		name, value, hasValue := strings.Cut(option, "=")
-		value = unescape(value)
-		switch name {
-		case "":
-		case "database":
-			e.database = value
-		case "user", "username":
-			e.user = value
-		case "password":
-			e.password = value
-			afterPassword = true
-		case "secure", "skip_verify":
-			on, err := strconv.ParseBool(value)
-			if !hasValue {
-				on = true
-			} else if err != nil {
-				return fmt.Errorf("the ClickHouse URL's option %s must be true or false", name)
-			}
-			switch {
-			case name == "skip_verify":
-				e.skipVerify = on
-			case e.secure && !on:
-				return errors.New("the ClickHouse URL's scheme asks for TLS, but it has secure=false")
-			default:
-				e.secure = on
-			}
-		default:
-			if afterPassword {
-				return errors.New("the ClickHouse URL has an unknown option after its password (write & in a password as %26); the options are " + urlOptions)
-			}
-			return fmt.Errorf("the ClickHouse URL has the unknown option %q; the options are %s", name, urlOptions)
+		if address := net.JoinHostPort(host, cmp.Or(port, defaultPort)); !slices.Contains(e.addresses, address) {
+			e.addresses = append(e.addresses, address)
 		}
 	}
 	return nil
 }
 
-var hostName = regexp.MustCompile(`^[\w.-]+$`)
-
-func splitHost(text string) (host, port string, err error) {
-	text = strings.TrimSpace(text)
-	host, port, err = net.SplitHostPort(text)
-	if err != nil {
-		host = text
-		if strings.HasPrefix(text, "[") {
-			host = strings.TrimSuffix(text[1:], "]")
-		}
+func (e *endpoint) checkProxy() error {
+	if e.proxy == nil || e.proxy.Host != "" && slices.Contains([]string{"http", "https", "socks5", "socks5h"}, e.proxy.Scheme) {
+		return nil
 	}
-	if _, err := netip.ParseAddr(host); err != nil && !hostName.MatchString(host) {
-		return "", "", errors.New("the ClickHouse URL has no valid host; its form is " + urlForms)
-	}
-	if number, err := strconv.ParseUint(port, 10, 16); port != "" && (err != nil || number == 0) {
-		return "", "", errors.New("the ClickHouse URL has a port that is no number from 1 to 65535; its form is " + urlForms)
-	}
-	return strings.ToLower(host), port, nil
-}
-
-func (e *endpoint) setAddresses(hosts string, secureStated bool) {
-	// As clickhouse-client does, take the secure port to mean TLS.
-	if !e.http && !secureStated && strings.HasSuffix(hosts, ":"+secureNativePort) {
-		e.secure = true
-	}
-	defaultPort := map[string]string{"clickhouse": "9000", "http": "80", "https": "443"}[e.scheme()]
-	if e.secure && !e.http {
-		defaultPort = secureNativePort
-	}
-	for text := range strings.SplitSeq(hosts, ",") {
-		host, port, _ := splitHost(text)
-		if address := net.JoinHostPort(host, cmp.Or(port, defaultPort)); !slices.Contains(e.addresses, address) {
-			e.addresses = append(e.addresses, address)
-		}
-	}
+	return errors.New("the ClickHouse URL's option http_proxy must have the form http://host:port")
 }
 
 func (e *endpoint) scheme() string {
@@ -195,32 +174,4 @@ func (e *endpoint) scheme() string {
 	return "http"
 }
 
-// spell writes the endpoint in one way, however it was typed.
-func (e *endpoint) spell(withPassword bool) string {
-	escape := func(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
-	hosts := strings.Join(e.addresses, ",")
-	text := e.scheme() + "://"
-	if withPassword && e.password != "" {
-		text += escape(e.user) + ":" + escape(e.password) + "@"
-	} else if e.user != "" {
-		text += escape(e.user) + "@"
-	}
-	text += hosts
-	var options []string
-	if e.path != "" {
-		text += "/" + e.path
-		options = append(options, "database="+escape(e.database))
-	} else if e.database != "" {
-		text += "/" + escape(e.database)
-	}
-	if !e.http && (e.secure || strings.HasSuffix(hosts, ":"+secureNativePort)) {
-		options = append(options, "secure="+strconv.FormatBool(e.secure))
-	}
-	if e.skipVerify {
-		options = append(options, "skip_verify=true")
-	}
-	if len(options) > 0 {
-		text += "?" + strings.Join(options, "&")
-	}
-	return text
-}
+func (e *endpoint) userName() string { return cmp.Or(e.user, defaultUser) }

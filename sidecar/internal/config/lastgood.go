@@ -21,7 +21,7 @@ const (
 	withheldURL = "withheld"
 )
 
-var errWithheld = errors.New("the last good URL has a password, which is not kept through a restart; password-file would be")
+var errWithheld = errors.New("the last good URL has a password or another secret, which is not kept through a restart; password-file or token-file would be")
 
 // A fileCopy is the last good file, as the state directory has it. It is written anew from what was
 // parsed, so it has no comments, which may hold passwords too.

@@ -126,8 +126,8 @@ func assembleTenant(config *Config, settings []assignment, top, own *section) (T
 	if err := apply(settings, config, &tenant); err != nil {
 		return Tenant{}, err
 	}
-	if (tenant.ClickHouse.CertFile == "") != (tenant.ClickHouse.KeyFile == "") {
-		return Tenant{}, errors.New("cert-file and key-file go together; set both or neither")
+	if tenant.ClickHouse.KeyFile != "" && tenant.ClickHouse.CertFile == "" {
+		return Tenant{}, errors.New("key-file needs a cert-file")
 	}
 	for _, overrides := range slices.Concat(top.tables, own.tables) {
 		scratch := Tenant{Batching: tenant.Batching}

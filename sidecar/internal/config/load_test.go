@@ -210,7 +210,7 @@ func TestFaultsAreNamedWithoutPasswords(t *testing.T) {
 		"tenants: {default: {clickhouse: 'http://h'}}":        `the default tenant is set at the top level`,
 		"tenants:\n  a: &a\n    <<: *a":                       `merged into itself`,
 		"tenants:\n  a:\n    clickhouse: x\n    max-wait: -1": `line 4: max-wait: bad value`,
-		"cert-file: c":                                        `cert-file and key-file go together`,
+		"key-file: k":                                         `key-file needs a cert-file`,
 		"profiling: true":                                     `set metrics too`,
 	} {
 		_, err := loadText(t, text, nil)

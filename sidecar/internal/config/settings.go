@@ -99,6 +99,10 @@ var Settings = []Setting{
 		func(_ *Config, t *Tenant) setter { return into(&t.ClickHouse.PasswordFile, verbatim) },
 	},
 	{
+		"token-file", "FILE", "", DestinationScope, "a token (JWT) for ClickHouse in place of a password, read anew as it changes",
+		func(_ *Config, t *Tenant) setter { return into(&t.ClickHouse.TokenFile, verbatim) },
+	},
+	{
 		"ca-file", "FILE", "", DestinationScope, "PEM certificates of the authority that signed ClickHouse's",
 		func(_ *Config, t *Tenant) setter { return into(&t.ClickHouse.CAFile, verbatim) },
 	},
@@ -107,7 +111,7 @@ var Settings = []Setting{
 		func(_ *Config, t *Tenant) setter { return into(&t.ClickHouse.CertFile, verbatim) },
 	},
 	{
-		"key-file", "FILE", "", DestinationScope, "the PEM key of the client certificate",
+		"key-file", "FILE", "", DestinationScope, "the PEM key of the client certificate (default: in cert-file)",
 		func(_ *Config, t *Tenant) setter { return into(&t.ClickHouse.KeyFile, verbatim) },
 	},
 	{

@@ -33,8 +33,8 @@ func (w *Writer) Recover(frozen *ledger.Batch, tenants map[string]config.Tenant,
 	})
 }
 
-// settingsFor finds the login for a frozen batch, whose file holds none. A password goes only to an
-// address that it was set for. current means that some tenant still has that address.
+// settingsFor finds the login for a frozen batch, whose file holds none. A password or token goes only to
+// an address that it was set for. current means that some tenant still has that address.
 func settingsFor(to ledger.Destination, tenants map[string]config.Tenant) (settings config.Tenant, current bool) {
 	// The batch's own tenant comes first, and any other serves if it has the same user on that server.
 	for _, name := range append([]string{to.Tenant}, slices.Sorted(maps.Keys(tenants))...) {
@@ -50,16 +50,21 @@ func settingsFor(to ledger.Destination, tenants map[string]config.Tenant) (setti
 		tenant = config.Default().Tenants[""]
 	}
 	tenant.ClickHouse = clickhouse.Options{
-		URL: to.URL, PasswordFile: to.PasswordFile, CAFile: to.CAFile, CertFile: to.CertFile, KeyFile: to.KeyFile,
+		URL: to.URL, PasswordFile: unlessReused(to.PasswordFile, tenants), TokenFile: unlessReused(to.TokenFile, tenants),
+		CAFile: to.CAFile, CertFile: to.CertFile, KeyFile: to.KeyFile,
 		StreamedInserts: tenant.ClickHouse.StreamedInserts,
 	}
-	for _, other := range tenants {
-		if sameFile(other.ClickHouse.PasswordFile, to.PasswordFile) {
-			// The file now holds the password of another server.
-			tenant.ClickHouse.PasswordFile = ""
+	return tenant, false
+}
+
+// unlessReused returns the path of a secret, or "" if that file now holds the secret of another server.
+func unlessReused(path string, tenants map[string]config.Tenant) string {
+	for _, tenant := range tenants {
+		if sameFile(tenant.ClickHouse.PasswordFile, path) || sameFile(tenant.ClickHouse.TokenFile, path) {
+			return ""
 		}
 	}
-	return tenant, false
+	return path
 }
 
 func sameFile(a, b string) bool {

@@ -8,6 +8,24 @@ import (
 	"outrigger/sidecar/internal/write/ledger"
 )
 
+func TestAFrozenBatchGetsOnlyATokenOfItsOwnServer(t *testing.T) {
+	const old = "https://old:443/otel"
+	f := func(frozen ledger.Destination, now clickhouse.Options, wantToken string) {
+		t.Helper()
+		frozen.URL = old
+		settings, _ := settingsFor(frozen, map[string]config.Tenant{"": {ClickHouse: now}})
+		if want := (clickhouse.Options{URL: old, TokenFile: wantToken}); settings.ClickHouse != want {
+			t.Errorf("got %+v, want %+v", settings.ClickHouse, want)
+		}
+	}
+	f(ledger.Destination{TokenFile: "gone"}, clickhouse.Options{URL: old, TokenFile: "new"}, "new")
+	f(ledger.Destination{TokenFile: "old"}, clickhouse.Options{URL: "https://new", TokenFile: "new"}, "old")
+	f(ledger.Destination{TokenFile: "same"}, clickhouse.Options{URL: "https://new", TokenFile: "same"}, "")
+	f(ledger.Destination{TokenFile: "same"}, clickhouse.Options{URL: "https://new", PasswordFile: "same"}, "")
+	f(ledger.Destination{PasswordFile: "same"}, clickhouse.Options{URL: "https://new", TokenFile: "same"}, "")
+	f(ledger.Destination{}, clickhouse.Options{URL: "https://new?access_token=x"}, "")
+}
+
 func TestAFrozenBatchGetsOnlyAPasswordOfItsOwnServer(t *testing.T) {
 	const old = "clickhouse://writer@old:9000/otel"
 	type login = clickhouse.Options

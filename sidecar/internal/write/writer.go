@@ -91,7 +91,8 @@ func (w *Writer) Open(name string, tenant config.Tenant) (*Destination, error) {
 		Ledger: w.options.Ledger, Metrics: w.options.Metrics, Log: w.options.Log,
 		Destination: ledger.Destination{
 			Tenant: name, URL: server.Destination(),
-			PasswordFile: login.PasswordFile, CAFile: login.CAFile, CertFile: login.CertFile, KeyFile: login.KeyFile,
+			PasswordFile: login.PasswordFile, TokenFile: login.TokenFile,
+			CAFile: login.CAFile, CertFile: login.CertFile, KeyFile: login.KeyFile,
 		},
 	})
 	return d, nil

@@ -25,7 +25,7 @@ func (c *Catalog) define(ctx context.Context, name sqltext.TableName) (*definiti
 FROM system.tables WHERE database = %[1]s AND name = %[2]s
 UNION ALL SELECT toString(position), name, type, default_kind, default_expression, '', '', '', '', ''
 FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, sqltext.QuoteText(name.Table))
-	rows, err := c.client.Query(ctx, clickhouse.Query{SQL: sql, Settings: plainAnswers})
+	rows, err := c.client.Query(ctx, clickhouse.Query{SQL: sql})
 	if err != nil {
 		return nil, err
 	}
@@ -55,13 +55,6 @@ FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, sqltext
 		d.columns = append(d.columns, schema.Column{Name: row[1], Type: row[2], DefaultKind: row[3], DefaultExpression: row[4]})
 	}
 	return d, nil
-}
-
-// plainAnswers keeps a user's profile from changing what the server says about a table.
-var plainAnswers = []proto.Setting{
-	{Key: "session_timezone", Value: ""},
-	{Key: "print_pretty_type_names", Value: "0"},
-	{Key: "use_query_cache", Value: "0"},
 }
 
 // whyHidden has the server say whether the table, its database or a grant is missing.
@@ -112,7 +105,7 @@ func (c *Catalog) typed(ctx context.Context, expressions []string, columns []sch
 		}
 	}
 	sql := "DESCRIBE (SELECT " + strings.Join(expressions, ", ") + " FROM (SELECT " + strings.Join(inputs, ", ") + "))"
-	rows, err := c.client.QueryCached(ctx, clickhouse.Query{SQL: sql, Settings: plainAnswers})
+	rows, err := c.client.QueryCached(ctx, clickhouse.Query{SQL: sql})
 	if err != nil && !clickhouse.IsRefusal(err) {
 		return nil, err
 	}

@@ -40,6 +40,8 @@ type User struct {
 	Password string
 	// Grants are statements such as "GRANT INSERT ON otel.*".
 	Grants []string
+	// Profile is XML for the inside of the user's own profile: settings, and their <constraints>.
+	Profile string
 }
 
 func (o Options) timeZone() string { return cmp.Or(o.TimeZone, "UTC") }
@@ -73,22 +75,23 @@ func (o Options) configXML(innerPort int) string {
 }
 
 func (o Options) usersXML() string {
-	var users strings.Builder
+	var users, profiles strings.Builder
 	for _, user := range o.Users {
+		profiles.WriteString(element(user.Name, "<profile>default</profile>", user.Profile))
 		var grants strings.Builder
 		for _, grant := range user.Grants {
 			grants.WriteString(element("query", html.EscapeString(grant)))
 		}
 		users.WriteString(element(user.Name,
 			element("password", html.EscapeString(user.Password)),
-			"<networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>",
+			"<networks><ip>127.0.0.1</ip></networks><quota>default</quota>", element("profile", user.Name),
 			element("grants", grants.String())))
 	}
 	var profile strings.Builder
 	for name, value := range o.Profile {
 		profile.WriteString(element(name, html.EscapeString(value)))
 	}
-	return element("clickhouse", element("profiles", element("default", profile.String())), element("users", users.String()))
+	return element("clickhouse", element("profiles", element("default", profile.String()), profiles.String()), element("users", users.String()))
 }
 
 func element(name string, children ...string) string {

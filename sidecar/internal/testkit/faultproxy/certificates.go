@@ -15,7 +15,7 @@ import (
 
 // Certificates are those of a private CA, made for one test.
 type Certificates struct {
-	// Server is for StartTLS. It is valid for 127.0.0.1 and demands the client's certificate.
+	// Server is for StartTLS. It is valid for 127.0.0.1 and clickhouse.test, and demands the client's certificate.
 	Server *tls.Config
 	// The client's files.
 	CAFile, CertFile, KeyFile string
@@ -50,7 +50,7 @@ func NewCertificates(t T, dir string) Certificates {
 		return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private, Leaf: leaf}
 	}
 	authority = issue("test CA", &x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
-	server := issue("server", &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
+	server := issue("server", &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"clickhouse.test"}})
 	client := issue("client", &x509.Certificate{})
 	key, err := x509.MarshalPKCS8PrivateKey(client.PrivateKey)
 	check(err)

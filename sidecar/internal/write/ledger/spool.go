@@ -31,6 +31,7 @@ type Destination struct {
 	Tenant       string `msgpack:"tenant"`
 	URL          string `msgpack:"url"`
 	PasswordFile string `msgpack:"passwordFile,omitempty"`
+	TokenFile    string `msgpack:"tokenFile,omitempty"`
 	CAFile       string `msgpack:"caFile,omitempty"`
 	CertFile     string `msgpack:"certFile,omitempty"`
 	KeyFile      string `msgpack:"keyFile,omitempty"`

@@ -26,9 +26,7 @@ var measureSettings = []proto.Setting{
 	{Key: "max_threads", Value: "1"},
 	{Key: "max_query_size", Value: "16777216"},
 	{Key: "max_ast_elements", Value: "1000000"},
-	{Key: "prefer_column_name_to_alias", Value: "0"},
 	{Key: "date_time_input_format", Value: "best_effort"},
-	{Key: "use_query_cache", Value: "0"},
 }
 
 // Measure returns the size that ClickHouse would compare with WideBytes if the sample were inserted

@@ -9,11 +9,14 @@ import (
 	"outrigger/sidecar/internal/rows"
 	"outrigger/sidecar/internal/testkit/chclient"
 	"outrigger/sidecar/internal/testkit/chtest"
+	"outrigger/sidecar/internal/testkit/faultproxy"
 	"outrigger/sidecar/internal/testkit/frozen"
 )
 
 func TestMeasureEqualsTheSizeInThePartLog(t *testing.T) {
 	server := chtest.Start(t, chtest.Options{Users: []chtest.User{chtest.Writer}})
+	urls := server.URLs()
+	urls["narrow"] = "http://" + faultproxy.StartNarrow(t, server.HTTPAddr()) + "/" + server.Name
 	tables := 0
 	check := func(columns, order string, batch *rows.Frozen) {
 		t.Helper()
@@ -25,7 +28,7 @@ func TestMeasureEqualsTheSizeInThePartLog(t *testing.T) {
 			t.Fatal(err)
 		}
 		want := server.Parts(name)[0].BlockBytes
-		for protocol, url := range server.URLs() {
+		for protocol, url := range urls {
 			client := chclient.Open(t, chtest.Writer.As(url))
 			schema, err := catalog.New(client).Describe(t.Context(), name)
 			if err != nil {
