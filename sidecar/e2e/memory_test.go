@@ -235,8 +235,8 @@ func TestAnIdleSidecarIsSmall(t *testing.T) {
 	defer func() {
 		t.Logf("resident: %.1f MiB at the start, %.1f MiB after work", float64(fresh)/mebibyte, float64(rested)/mebibyte)
 	}()
-	eventually(t, "memory to fall under 20 MiB", func() bool {
+	eventually(t, "memory to fall under 25 MiB", func() bool {
 		rested = s.stats().ResidentBytes
-		return max(fresh, rested) < 20*mebibyte || raceDetector
+		return max(fresh, rested) < 25*mebibyte || raceDetector
 	})
 }

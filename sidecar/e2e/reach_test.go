@@ -25,7 +25,7 @@ func TestBehindAProxyThatDropsURLParameters(t *testing.T) {
 	if got := db.Count("numbers"); got != 20 {
 		t.Errorf("equal rows under two keys left %d rows, want 20", got)
 	}
-	s.rows("numbers", []byte(`{"typo":1}`), plainRows).wantError(t, outrigger.Rejected, "typo")
+	s.rows("numbers", []byte(`{"typo":1}`), plainRows).wantError(t, outrigger.Misconfigured, "typo")
 
 	db.Exec("TRUNCATE numbers")
 	for i, moment := range faultproxy.Moments {
@@ -102,6 +102,26 @@ func TestAProfileChangesNeitherTablesNorInserts(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAColumnInMidRenameCostsNoRows(t *testing.T) {
+	overBoth(t, func(t *testing.T, db *chtest.DB, url, _ string) {
+		db.Exec(numbersTable+deduplicated, "ALTER TABLE numbers ADD COLUMN old UInt8")
+		s := serve(t, url)
+		renamed, keyed := []byte(`{"n":0,"new":1}`), outrigger.RowsOptions{Key: "k"}
+		s.rows("numbers", renamed, keyed).wantError(t, outrigger.Misconfigured, `"new"`)
+		s.rows("numbers", append(numbers(1, 1), renamed...), outrigger.RowsOptions{SkipBadRows: true}).wantSkipped(t, 1, 1)
+
+		// A queued call is kept aside, and holds up no later one.
+		queued := outrigger.RowsOptions{Ack: outrigger.Queued}
+		s.rows("numbers", renamed, queued)
+		s.rows("numbers", numbers(2, 1), queued)
+		eventually(t, "the later call to land", func() bool { return db.Count("numbers") == 2 })
+
+		db.Exec("ALTER TABLE numbers RENAME COLUMN old TO new")
+		s.rows("numbers", renamed, keyed).want(t, 1)
+		wantOnce(t, db, "numbers", "n", 3)
+	})
 }
 
 func TestAHostsAsyncSettingsAreHarmless(t *testing.T) {

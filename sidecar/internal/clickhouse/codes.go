@@ -47,6 +47,9 @@ var (
 // MayBlameColumns reports whether a set-up fault with this code can be that of an insert's list of columns.
 func MayBlameColumns(code int) bool { return columnListCodes[proto.Error(code)] }
 
+// BlamesKeys reports whether a set-up fault with this code is that of a key in a row.
+func BlamesKeys(code int) bool { return proto.Error(code) == proto.ErrIncorrectData }
+
 // MayBlameSettings reports whether a set-up fault with this code can be that of an insert's own settings.
 func MayBlameSettings(code int) bool {
 	return settingCodes[proto.Error(code)] || settingValueCodes[proto.Error(code)]

@@ -64,7 +64,7 @@ func (e *exception) classify(r *request, from origin) *Error {
 	case hasRows && e.isAboutRow(from, hasSettings):
 		row, _ := strconv.Atoi(lastMatch(atRow, e.text))
 		partly := r.batch != nil && r.batch.CommitEachPart && !e.precedesParts(from)
-		return &Error{Class: BadRow, Row: row, MaybeWritten: partly, Message: e.rowFault(from)}
+		return &Error{Class: BadRow, Row: row, MaybeWritten: partly, UnknownKey: e.isUnknownKey(), Message: e.rowFault(from)}
 	case r.batch != nil && settingValueCodes[e.code]:
 		names := slices.Sorted(maps.Keys(r.batch.Target.Settings))
 		return &Error{Class: Setup, Message: "one of these settings has a value of the wrong type: " + strings.Join(names, ", ")}
@@ -72,6 +72,11 @@ func (e *exception) classify(r *request, from origin) *Error {
 		return &Error{Class: Setup, Message: e.cause()}
 	}
 	return &Error{Class: Transient, MaybeWritten: true, Message: e.cause()}
+}
+
+func (e *exception) isUnknownKey() bool {
+	stray := strayKey.FindStringSubmatch(strings.TrimPrefix(e.text, "DB::Exception: "))
+	return stray != nil && stray[1] == "Unknown"
 }
 
 func (e *exception) isQueryMemoryLimit() bool {

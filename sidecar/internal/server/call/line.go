@@ -150,7 +150,7 @@ func (c *call) wouldFailAlone(err *protocol.Error) bool {
 	if err.Code == protocol.Misconfigured {
 		ownColumns := header.Columns != nil && clickhouse.MayBlameColumns(err.ClickHouseCode)
 		ownSettings := header.Settings != nil && clickhouse.MayBlameSettings(err.ClickHouseCode)
-		return ownColumns || ownSettings
+		return ownColumns || ownSettings || clickhouse.BlamesKeys(err.ClickHouseCode)
 	}
 	return c.unreadable || (header.DedupToken != "" && send.IsTokenSpent(err))
 }
