@@ -44,9 +44,9 @@ func TestPastedURLs(t *testing.T) {
 	server := chtest.Start(t, chtest.Options{})
 	dead := fmt.Sprint("127.0.0.1:", chtest.FreePort(t))
 	for i, url := range []string{
-		"tcp://" + dead + ",tcp://" + server.TCPAddr() + "?database=otel",
 		server.TCPURL() + "?dial_timeout=10s&compress=lz4&async_insert=true&enable_json_type=1",
 		server.HTTPURL() + "?request_timeout=60000&compression_request=true&clickhouse_setting_wait_for_async_insert=0",
+		"tcp://" + dead + ",tcp://" + server.TCPAddr() + "?database=otel",
 	} {
 		serve(t, url).otlp(numberedLogs(10*i, 10, 1), outrigger.InsertOptions{}).want(t, 10)
 	}
@@ -107,7 +107,7 @@ func TestAProfileChangesNeitherTablesNorInserts(t *testing.T) {
 func TestAColumnInMidRenameCostsNoRows(t *testing.T) {
 	overBoth(t, func(t *testing.T, db *chtest.DB, url, _ string) {
 		db.Exec(numbersTable+deduplicated, "ALTER TABLE numbers ADD COLUMN old UInt8")
-		s := serve(t, url)
+		s := serve(t, url, "--max-wait", "100ms")
 		renamed, keyed := []byte(`{"n":0,"new":1}`), outrigger.RowsOptions{Key: "k"}
 		s.rows("numbers", renamed, keyed).wantError(t, outrigger.Misconfigured, `"new"`)
 		s.rows("numbers", append(numbers(1, 1), renamed...), outrigger.RowsOptions{SkipBadRows: true}).wantSkipped(t, 1, 1)
