@@ -40,6 +40,8 @@ type pace struct {
 	window   int
 	// justProved means that the gap to the next round has the proof's own silence in it.
 	justProved bool
+	// excused means that the last long gap was taken for a break in its work.
+	excused bool
 }
 
 // recent is the largest value of this round and the last.
@@ -77,10 +79,17 @@ func (p *pace) beginRound(now time.Time, gap time.Duration) {
 	p.between.nextRound()
 	p.within.nextRound()
 	p.peak.nextRound()
-	if p.justProved {
+	gap -= p.timeLostToInsert(now)
+	isLong := gap > max(proofGaps*p.between.most(), leastPatience)
+	switch {
+	case p.justProved:
 		p.between = recent[time.Duration]{}
-	} else {
-		p.between.note(gap - p.timeLostToInsert(now))
+	case isLong && p.term > 0 && !p.excused:
+		// Workers that have run out of jobs for a while must not wait three times as long when they go on.
+		p.excused = true
+	default:
+		p.between.note(gap)
+		p.excused = p.excused && gap > leastPatience
 	}
 	p.justProved = false
 	p.answered = false

@@ -166,3 +166,35 @@ func TestASlowInsertDoesNotSlowTheNextCall(t *testing.T) {
 		}
 	})
 }
+
+func TestWorkersGoOnAtOnceAfterABreak(t *testing.T) {
+	withRig(t, func(r *rig) {
+		h := r.connect()
+		for range 4 {
+			began := time.Now()
+			for range 20 {
+				<-time.After(10 * time.Millisecond)
+				h.oneRow().wantRows(1)
+			}
+			if took := time.Since(began); took > time.Second {
+				t.Fatalf("20 jobs took %s", took)
+			}
+			<-time.After(2 * time.Second)
+		}
+	})
+}
+
+func TestAWorkerThatTurnsToItsOwnClockGetsTheFullWaitAgain(t *testing.T) {
+	for _, period := range []time.Duration{150 * time.Millisecond, 500 * time.Millisecond, 3 * time.Second} {
+		inserts := play(t, 2*time.Minute, func(h *host, running func() bool) {
+			for range 5 {
+				<-time.After(10 * time.Millisecond)
+				<-h.oneRow().done
+			}
+			onItsOwnClock(1, every(period))(h, running)
+		})
+		if inserts > 45 {
+			t.Errorf("a call every %s makes %d inserts in two minutes", period, inserts)
+		}
+	}
+}
