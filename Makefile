@@ -50,7 +50,7 @@ test-parity: build bin/collector
 	$(IN_BENCH) $(GO_TEST) ./...
 
 test-replicated: build need-zookeeper ## Test on two replicas, on Linux x86-64; TEST_REPLICAS=URLS names your own
-	$(GO_TEST) -tags replicated ./sidecar/e2e -run '^TestReplicas$(if $(TEST_REPLICAS),Anywhere)' -parallel 3 -timeout 20m
+	$(GO_TEST) -tags replicated ./sidecar/e2e ./sidecar/internal/cli/doctor -run '^TestReplicas$(if $(TEST_REPLICAS),Anywhere)' -parallel 3 -timeout 20m
 
 race: build ## Run the Go tests under the race detector, which needs a C compiler
 	CGO_ENABLED=1 $(GO_TEST) -race ./...

@@ -194,6 +194,9 @@ func (t *Target) read(ctx context.Context, previous *Tables) (*Tables, *protocol
 	next := &Tables{ByName: map[string]*batch.Table{}}
 	changed := false
 	for _, live := range described {
+		if live.Schema.Refusal != "" && !t.options.ReadOnly {
+			return nil, protocol.Errorf(protocol.Misconfigured, "table %s: %s; %s", live.Schema.Name, live.Schema.Refusal, live.Schema.Remedy)
+		}
 		table := known[live.Schema.Name]
 		if table == nil {
 			table = t.newTable(live)

@@ -29,7 +29,7 @@ func Run(ctx context.Context, cfg config.Config, out io.Writer) (ok bool) {
 	pool := clickhouse.NewPool()
 	defer pool.Close()
 	for _, name := range slices.Sorted(maps.Keys(cfg.Tenants)) {
-		checkTenant(ctx, r, pool, name, cfg.Tenants[name], running)
+		checkTenant(ctx, r, pool, name, cfg, running)
 	}
 	r.summary()
 	return r.failures == 0

@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -22,6 +23,10 @@ type report struct {
 	out                io.Writer
 	begun              bool
 	failures, warnings int
+	// repeats counts the findings that were not printed, as they had been said.
+	repeats int
+	// said has the section's findings and notes. Several tables or addresses can give the same one.
+	said []string
 }
 
 // A fix is advice, and the commands or statements that carry it out.
@@ -37,22 +42,33 @@ func (r *report) section(title string) {
 		fmt.Fprintln(r.out)
 	}
 	r.begun = true
+	r.said = nil
 	fmt.Fprintln(r.out, printable(title))
 }
 
 func (r *report) pass(format string, args ...any) { r.paragraph("ok", fmt.Sprintf(format, args...)) }
 
+// note says what is worth knowing, and needs no fix.
+func (r *report) note(text string) {
+	if r.isNew(text) {
+		r.paragraph("note", text)
+	}
+}
+
 func (r *report) warn(f fix, format string, args ...any) {
-	r.warnings++
-	r.finding("warn", fmt.Sprintf(format, args...), f)
+	r.finding("warn", &r.warnings, fmt.Sprintf(format, args...), f)
 }
 
 func (r *report) fail(f fix, format string, args ...any) {
-	r.failures++
-	r.finding("FAIL", fmt.Sprintf(format, args...), f)
+	r.finding("FAIL", &r.failures, fmt.Sprintf(format, args...), f)
 }
 
-func (r *report) finding(label, text string, f fix) {
+func (r *report) finding(label string, count *int, text string, f fix) {
+	if !r.isNew(text) {
+		r.repeats++
+		return
+	}
+	*count++
 	r.paragraph(label, text)
 	r.paragraph("", "Fix: "+f.advice)
 	for _, command := range f.commands {
@@ -62,12 +78,21 @@ func (r *report) finding(label, text string, f fix) {
 	}
 }
 
+// isNew holds once for each text in a section.
+func (r *report) isNew(text string) bool {
+	if slices.Contains(r.said, text) {
+		return false
+	}
+	r.said = append(r.said, text)
+	return true
+}
+
 func (r *report) paragraph(label, text string) {
 	wrapped := wordwrap.WrapString(printable(text), uint(width-len(margin)))
 	fmt.Fprintf(r.out, "  %-6s%s\n", label, strings.ReplaceAll(wrapped, "\n", "\n"+margin))
 }
 
-func (r *report) findings() int { return r.failures + r.warnings }
+func (r *report) findings() int { return r.failures + r.warnings + r.repeats }
 
 func (r *report) summary() {
 	if r.findings() == 0 {

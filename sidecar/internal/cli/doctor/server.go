@@ -7,10 +7,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/clickhouse"
-	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/config"
@@ -19,15 +19,22 @@ import (
 
 // A destination is one tenant's ClickHouse.
 type destination struct {
-	report  *report
-	tenant  config.Tenant
-	client  *clickhouse.Client
-	catalog *catalog.Catalog
-	// address is one that answers.
-	address string
+	report *report
+	tenant config.Tenant
+	client *clickhouse.Client
+	// retryFor is how long a batch is retried.
+	retryFor time.Duration
+
+	// addresses are those that answer, and mayCount means that each shows the user its count of inserts.
+	addresses []string
+	mayCount  bool
+	// profileQuorum is the user's own insert_quorum.
+	profileQuorum string
+	clusters      map[string]*cluster
 }
 
-func checkTenant(ctx context.Context, r *report, pool *clickhouse.Pool, name string, tenant config.Tenant, running *protocol.Stats) {
+func checkTenant(ctx context.Context, r *report, pool *clickhouse.Pool, name string, cfg config.Config, running *protocol.Stats) {
+	tenant := cfg.Tenants[name]
 	title := "ClickHouse"
 	if name != "" {
 		title += " of the tenant " + name
@@ -43,10 +50,12 @@ func checkTenant(ctx context.Context, r *report, pool *clickhouse.Pool, name str
 		return
 	}
 	defer client.Close()
-	d := &destination{report: r, tenant: tenant, client: client, catalog: catalog.New(client)}
+	d := &destination{report: r, tenant: tenant, client: client, retryFor: cfg.RetryFor, mayCount: true, clusters: map[string]*cluster{}}
 	if !d.checkServers(ctx) {
 		return
 	}
+	// Without the database there is no answer, and no table to have a quorum either.
+	d.profileQuorum, _ = client.At(d.addresses[0]).QueryValue(ctx, clickhouse.Query{SQL: "SELECT value FROM system.settings WHERE name = 'insert_quorum'"})
 	d.checkMappedTables(ctx)
 
 	// The tables of insertRows are known only from the config file and from what has been sent.
@@ -61,49 +70,58 @@ func checkTenant(ctx context.Context, r *report, pool *clickhouse.Pool, name str
 	slices.Sort(others)
 	for _, other := range slices.Compact(others) {
 		if !slices.ContainsFunc(tenant.Mappings, func(m mapping.Mapping) bool { return m.Table == other }) {
-			d.checkTable(ctx, mapping.Mapping{Table: other})
+			d.checkTable(ctx, mapping.Mapping{Table: other}, d.survey(ctx, other))
 		}
 	}
 }
 
 // checkServers reports whether any address answers.
 func (d *destination) checkServers(ctx context.Context) bool {
-	failures, counted := map[string]error{}, true
+	versions, failures := map[string]string{}, map[string]error{}
 	for _, address := range d.client.Addresses() {
-		limited, cancel := context.WithTimeout(ctx, patience)
-		counters, err := d.client.Counters(limited, address, []schema.Site{{HasPlain: true}})
-		cancel()
-		failures[address] = err
-		if err == nil {
-			d.address = cmp.Or(d.address, address)
-			counted = counted && counters.PartsWritten >= 0
+		versions[address], failures[address] = d.greet(ctx, address)
+		if failures[address] == nil {
+			d.addresses = append(d.addresses, address)
 		}
-	}
-	var version string
-	if d.address != "" {
-		version, _ = d.client.Version(ctx)
 	}
 	for _, address := range d.client.Addresses() {
 		switch err := failures[address]; {
-		case err != nil && d.address == "":
+		case err != nil && len(d.addresses) == 0:
 			d.report.fail(connectionFix(err), "%s", sentence(err))
 		case err != nil:
 			d.report.warn(connectionFix(err), "%s Inserts go to another address.", sentence(err))
-		case address == d.address:
-			d.report.pass("ClickHouse %s answers at %s, as the user %s.", version, address, d.client.User())
 		default:
-			d.report.pass("%s answers too.", address)
+			d.report.pass("ClickHouse %s answers at %s, as the user %s.", versions[address], address, d.client.User())
+			d.checkServer(ctx, address, versions[address])
 		}
 	}
 	if strings.Contains(d.client.Destination(), "skip_verify=true") {
 		d.report.warn(advise("drop skip_verify from the URL, and name a private CA with --ca-file."), "The server's certificate is not verified.")
 	}
-	// Over TCP the server itself says whether a retry was a duplicate.
-	if !counted && strings.HasPrefix(d.client.Destination(), "http") {
-		d.report.warn(advise("use a clickhouse:// URL, or run:", d.grant("SELECT ON system.events")),
-			"The user may not count the server's inserts, so each retry after a lost reply is marked maybeDuplicated.")
+	return len(d.addresses) > 0
+}
+
+// greet returns the version of the server at an address, and notes whether the user may count its inserts.
+func (d *destination) greet(ctx context.Context, address string) (version string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	counters, err := d.client.Counters(ctx, address, []schema.Site{{HasPlain: true}})
+	if err != nil {
+		return "", err
 	}
-	return d.address != ""
+	d.mayCount = d.mayCount && counters.PartsWritten >= 0
+	return d.client.VersionAt(ctx, address)
+}
+
+func (d *destination) checkServer(ctx context.Context, address, version string) {
+	if clickhouse.IsBefore(version, clickhouse.OldestVersion) {
+		d.report.warn(advise("upgrade it."), "ClickHouse %s at %s is older than %s, the oldest on which receipts are promised to be true.",
+			version, address, clickhouse.OldestVersion)
+	}
+	if err := d.client.ProbeSettings(ctx, address, d.settingsOf("")); err != nil {
+		d.report.fail(advise("have any proxy pass each statement on as it is, and mend the setting or the constraint in the user's profile that is named."),
+			"An insert's token and settings do not take effect at %s: %s", address, sentence(err))
+	}
 }
 
 func connectionFix(err error) fix {

@@ -19,8 +19,12 @@ import (
 	"outrigger/sidecar/internal/config/limits"
 )
 
-// patience is how long a sidecar or a server has to answer.
-const patience = 5 * time.Second
+const (
+	// patience is how long a sidecar or a server has to answer.
+	patience = 5 * time.Second
+	// tablePatience is how long a server has for all questions about one table.
+	tablePatience = 20 * time.Second
+)
 
 // checkSocket returns the state of the sidecar that answers on the socket, or nil.
 func checkSocket(ctx context.Context, r *report, socket string) *protocol.Stats {

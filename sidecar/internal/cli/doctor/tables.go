@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -16,29 +17,25 @@ import (
 	"outrigger/sidecar/internal/rows/mapping"
 )
 
-const (
-	// A window below leastWindow parts can pass during one backoff.
-	leastWindow  = 100
-	usualWindow  = 10_000
-	leastPart    = 1 << 20
-	usualPart    = 10 << 20
-	schemaRecipe = "outrigger schema | clickhouse-client"
-)
+const schemaRecipe = "outrigger schema | clickhouse-client"
 
 func (d *destination) checkMappedTables(ctx context.Context) {
 	var missing []string
 	var reason error
+	// To a user without a grant on it, a table that is missing looks like one that is there.
+	mayExist := func(s sighting) bool {
+		return s.Schema != nil || (!clickhouse.IsMissingTable(s.err) && !clickhouse.IsDenied(s.err))
+	}
 	for _, m := range d.tenant.Mappings {
-		inspection, err := d.catalog.Inspect(ctx, m.Table)
-		// To a user without a grant on it, a table that is missing looks like one that is there.
-		if m.Schema() != nil && (clickhouse.IsMissingTable(err) || clickhouse.IsDenied(err)) {
-			missing = append(missing, m.Table)
-			if reason == nil || clickhouse.IsDenied(err) {
-				reason = err
-			}
+		sightings := d.survey(ctx, m.Table)
+		if m.Schema() == nil || slices.ContainsFunc(sightings, mayExist) {
+			d.checkTable(ctx, m, sightings)
 			continue
 		}
-		d.judgeTable(ctx, m, inspection, err)
+		missing = append(missing, m.Table)
+		if err := sightings[0].err; reason == nil || clickhouse.IsDenied(err) {
+			reason = err
+		}
 	}
 	if missing != nil {
 		d.checkCreation(ctx, missing, reason)
@@ -72,49 +69,85 @@ func (d *destination) checkCreation(ctx context.Context, missing []string, reaso
 		say(advise(unlessUnused+"create them as a user who may:", byHand...), "These tables are missing, and the user may not create them: %s.", names)
 	default:
 		d.report.pass("The first insert of its signal creates each of these: %s.", names)
+		d.checkCounting()
 	}
 }
 
 // checkTable checks a table that takes rows alone if the mapping has no columns.
-func (d *destination) checkTable(ctx context.Context, m mapping.Mapping) {
-	inspection, err := d.catalog.Inspect(ctx, m.Table)
-	d.judgeTable(ctx, m, inspection, err)
+func (d *destination) checkTable(ctx context.Context, m mapping.Mapping, sightings []sighting) {
+	before := d.report.findings()
+	d.checkRefusals(m.Table, sightings)
+	seen := slices.DeleteFunc(sightings, func(s sighting) bool { return s.Schema == nil })
+	if len(seen) == 0 {
+		return
+	}
+	d.checkAlike(m.Table, seen)
+	for _, s := range seen {
+		d.checkDefinition(ctx, m, s)
+	}
+	for _, store := range seen[0].Stores {
+		d.checkServersOf(ctx, m.Table, store, seen)
+	}
+	if d.report.findings() == before {
+		d.report.pass("%s: %s.", m.Table, summarize(seen[0].Schema))
+	}
+	if slices.ContainsFunc(seen[0].Stores, keepsLog) {
+		d.noteQuorum(m.Table)
+	}
 }
 
-func (d *destination) judgeTable(ctx context.Context, m mapping.Mapping, inspection catalog.Inspection, err error) {
-	if err == nil {
-		err = d.client.InsertNothing(ctx, d.address, m.Table)
+// checkDefinition judges a table by what one address says of it.
+func (d *destination) checkDefinition(ctx context.Context, m mapping.Mapping, s sighting) {
+	if s.Schema.Refusal != "" {
+		d.report.fail(advise(s.Schema.Remedy+"."), "%s is refused: %s.", m.Table, s.Schema.Refusal)
 	}
-	if err != nil {
-		d.report.fail(d.tableFix(m.Table, err), "%s: %s", m.Table, strings.TrimPrefix(sentence(err), "table "+m.Table+": "))
-		if inspection.Schema == nil {
-			return
-		}
+	if len(s.Stores) == 0 {
+		d.report.warn(advise("create a materialized view that takes its rows to a MergeTree table."),
+			"%s keeps no rows, and nor does any view of it, so all that it is sent is lost.", m.Table)
 	}
-	before := d.report.findings()
-	schema := inspection.Schema
-	for _, grant := range inspection.ViewGrants {
-		if d.client.Lacks(ctx, grant) {
+	for _, grant := range s.ViewGrants {
+		if d.client.At(s.address).Lacks(ctx, grant) {
 			d.report.fail(advise("create the view with SQL SECURITY DEFINER, or run:", d.grant(grant)),
 				"%s: a view runs with the inserter's rights, and the user may not read its source.", m.Table)
 		}
 	}
-	d.checkColumns(m, schema)
-	for _, store := range inspection.Stores {
-		d.checkDeduplication(m.Table, store)
-	}
-	d.checkServersOf(ctx, schema)
-	d.checkPartLimit(schema, inspection.Stores)
-	if err == nil && d.report.findings() == before {
-		d.report.pass("%s: %s.", m.Table, summarize(inspection))
+	d.checkColumns(m, s.Schema)
+	for _, store := range s.Stores {
+		d.checkDeduplication(subjectOf(m.Table, store), store)
+		d.checkPartLimit(subjectOf(m.Table, store), store)
 	}
 }
 
-func summarize(inspection catalog.Inspection) string {
-	if len(inspection.Stores) == 0 {
-		return "takes inserts, and stores nothing"
+// checkServersOf judges the servers that hold one of a table's stores.
+func (d *destination) checkServersOf(ctx context.Context, table string, store catalog.Store, seen []sighting) {
+	switch {
+	case store.Cluster != "":
+		d.checkShards(ctx, table, store, d.clusterNamed(ctx, store.Cluster, seen))
+	case keepsLog(store):
+		d.checkOwnReplicas(ctx, table, store, seen)
+	case store.IsReplicated():
+		d.report.note("A SharedMergeTree keeps no log to judge a lost reply by, so over HTTP that is marked maybeDuplicated.")
+	default:
+		d.checkCounting()
+		if len(d.client.Addresses()) > 1 && store.Engine != "" {
+			d.report.warn(advise("use a replicated table, or one address."),
+				"%s is not replicated, so each address has only some rows, and a retry at another can store them twice.", subjectOf(table, store))
+		}
 	}
-	return fmt.Sprintf("remembers %s parts; Compact below %s", humanize.Comma(int64(inspection.Schema.DedupWindow)), size(inspection.Schema.WideBytes))
+}
+
+func summarize(table *schema.Schema) string {
+	window := humanize.Comma(int64(table.DedupWindow)) + " parts"
+	if table.HasReplicated() {
+		window += " for " + (time.Duration(table.DedupSeconds) * time.Second).String()
+	}
+	switch {
+	case table.AlwaysCompact:
+		return "remembers " + window + "; every inserted part is Compact"
+	case len(table.ViewTargets) > 0:
+		return "remembers " + window + "; batches are sized for its views' targets too"
+	}
+	return "remembers " + window + "; Compact below " + size(table.WideBytes)
 }
 
 func (d *destination) tableFix(name string, err error) fix {
@@ -151,64 +184,4 @@ func (d *destination) checkColumns(m mapping.Mapping, schema *schema.Schema) {
 		}
 	}
 	d.report.fail(remedy, "%s", sentence(err))
-}
-
-func (d *destination) checkDeduplication(name string, store catalog.Store) {
-	subject := name
-	if store.SQL != d.client.QuoteTable(name) && !strings.HasSuffix(store.Name, "."+name) {
-		subject += " feeds " + store.Name + ", which"
-	}
-	widen := advise("run:", modifySetting(store, store.WindowSetting, usualWindow))
-	switch {
-	case store.Engine == "":
-		d.report.warn(advise("if it exists on this server, run:", d.grant("SHOW TABLES, SHOW COLUMNS ON "+store.SQL)),
-			"%s the user cannot see, so its limits are guessed and a retry is marked maybeDuplicated.", subject)
-	case store.Engine == "Buffer" || store.Engine == "Memory":
-		d.report.warn(advise("insert into a MergeTree table; Outrigger does the batching."),
-			"%s is a %s table: a restart of the server loses rows that have a receipt, and a retry can store them twice.", subject, store.Engine)
-	case store.WindowSetting == "":
-		d.report.warn(advise("use a table of the MergeTree family."), "%s is a %s table, so a retry can store rows twice.", subject, store.Engine)
-	case store.Window == 0:
-		d.report.warn(widen, "%s does not deduplicate, so a retry can store rows twice.", subject)
-	case store.Window < leastWindow:
-		d.report.warn(widen, "%s remembers only %d parts, so a late retry can store rows twice.", subject, store.Window)
-	}
-	if store.VolatilePartition {
-		d.report.warn(advise("partition by a column that has no default such as now(), and send its value."),
-			"%s is partitioned by a value that can change between attempts, so a retry can store rows twice.", subject)
-	}
-	if store.RandomSharding {
-		d.report.warn(advise("shard by a function of the row, such as cityHash64 of an id."),
-			"%s is sharded at random, so a retry can store rows twice.", subject)
-	}
-}
-
-func (d *destination) checkServersOf(ctx context.Context, schema *schema.Schema) {
-	if schema.Cluster == "" {
-		if len(d.client.Addresses()) > 1 && !schema.IsReplicated() {
-			d.report.warn(advise("use a replicated table, or one address."),
-				"%s is not replicated, so a retry at another address can store rows twice.", schema.Name)
-		}
-		return
-	}
-	if counters, err := d.client.Counters(ctx, d.address, schema.Sites); !schema.IsReplicated() && (err != nil || counters.PartsWritten < 0) {
-		d.report.warn(advise("check that each replica is up, and run:", d.grant("REMOTE ON *.*"), d.grant("SELECT ON system.events")),
-			"%s: the servers of the cluster %s cannot all be asked about an attempt, so a lost reply can store rows twice.", schema.Name, schema.Cluster)
-	}
-}
-
-func (d *destination) checkPartLimit(schema *schema.Schema, stores []catalog.Store) {
-	if schema.WideBytes >= leastPart || schema.WideRows > 1 || len(stores) == 0 || stores[0].WindowSetting == "" {
-		return
-	}
-	raise := advise("run:", modifySetting(stores[0], "min_bytes_for_wide_part", usualPart))
-	if schema.WideBytes == 0 {
-		d.report.warn(raise, "%s makes every part Wide, with files for each column.", schema.Name)
-	} else {
-		d.report.warn(raise, "%s makes parts Wide from %s, so its batches are small and many.", schema.Name, size(schema.WideBytes))
-	}
-}
-
-func modifySetting(store catalog.Store, name string, value int) string {
-	return fmt.Sprintf("ALTER TABLE %s\n  MODIFY SETTING %s = %d;", store.SQL, name, value)
 }

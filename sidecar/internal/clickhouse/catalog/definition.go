@@ -16,8 +16,10 @@ type definition struct {
 	name                               sqltext.TableName
 	uuid, engine, engineFull, create   string
 	partitionKey, sortingKey, timeZone string
-	columns                            []schema.Column
-	views                              []sqltext.TableName
+	// version is the server's.
+	version string
+	columns []schema.Column
+	views   []sqltext.TableName
 }
 
 func (d *definition) isMergeTree() bool { return strings.HasSuffix(d.engine, "MergeTree") }
@@ -38,6 +40,15 @@ func (d *definition) shards() (cluster string, local sqltext.TableName, key stri
 	arguments := d.engineArguments(4)
 	local = sqltext.TableName{Database: sqltext.Unquote(arguments[1]), Table: sqltext.Unquote(arguments[2])}
 	return sqltext.Unquote(arguments[0]), local.In(d.name.Database), arguments[3]
+}
+
+// destination returns the table behind a Buffer or an Alias. Its Table is empty if there is none.
+func (d *definition) destination() sqltext.TableName {
+	arguments := sqltext.Each(d.engineArguments(2), sqltext.Unquote)
+	if d.engine == "Alias" && arguments[1] == "" {
+		return sqltext.ParseTableName(arguments[0]).In(d.name.Database)
+	}
+	return sqltext.TableName{Database: arguments[0], Table: arguments[1]}.In(d.name.Database)
 }
 
 var viewTarget = regexp.MustCompile(`^CREATE MATERIALIZED VIEW [\w.]+ (?:UUID \w+ )?TO ([\w.]+)`)
@@ -96,6 +107,20 @@ func (d *definition) setting(name string, server map[string]int) int {
 		}
 	}
 	return server[name]
+}
+
+// partLimits returns what makes an inserted part Wide, as in a Schema.
+func (d *definition) partLimits(server map[string]int) (wideBytes, wideRows int, alwaysCompact bool) {
+	// An engine that merges rows does so on insert too, and the part is then of level 1.
+	level := 1
+	if slices.Contains([]string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}, d.engine) {
+		level = 0
+	}
+	wideBytes = d.setting(wideBytesSetting, server)
+	if level < d.setting(wideLevelSetting, server) {
+		return max(wideBytes, schema.UsualWideBytes), 0, true
+	}
+	return wideBytes, d.setting(wideRowsSetting, server), false
 }
 
 // parseSize reads an unsigned setting, which may have a suffix such as M or Mi. It caps the huge

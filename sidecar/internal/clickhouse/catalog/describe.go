@@ -12,11 +12,13 @@ import (
 
 // The table settings that a Schema depends on.
 const (
-	wideBytesSetting         = "min_bytes_for_wide_part"
-	wideRowsSetting          = "min_rows_for_wide_part"
-	plainWindowSetting       = "non_replicated_deduplication_window"
-	replicatedWindowSetting  = "replicated_deduplication_window"
-	replicatedSecondsSetting = "replicated_deduplication_window_seconds"
+	wideBytesSetting        = "min_bytes_for_wide_part"
+	wideRowsSetting         = "min_rows_for_wide_part"
+	wideLevelSetting        = "min_level_for_wide_part"
+	plainWindowSetting      = "non_replicated_deduplication_window"
+	replicatedWindowSetting = "replicated_deduplication_window"
+	// SecondsSetting bounds the time for which a replicated table remembers a token.
+	SecondsSetting = "replicated_deduplication_window_seconds"
 )
 
 // A Catalog reads the tables of one destination. Its methods may be called concurrently.
@@ -29,8 +31,9 @@ func New(client *clickhouse.Client) *Catalog { return &Catalog{client: client} }
 
 // A Store is a table in which the rows of an insert end up, by way of views or shards or directly.
 type Store struct {
-	// Name is database.table, and SQL is the same with quotes.
-	Name, SQL string
+	Table sqltext.TableName
+	// Cluster is that of the last Distributed table on the way, or empty.
+	Cluster string
 	// Engine is empty if the server does not show this table, or the view that leads to it.
 	Engine string
 	// WindowSetting is the setting that makes the table deduplicate, or empty if its engine cannot.
@@ -38,6 +41,9 @@ type Store struct {
 	Window        int
 	// WindowSeconds is how long a replicated table remembers a token.
 	WindowSeconds int
+	// WideBytes, WideRows and AlwaysCompact are as in a Schema.
+	WideBytes, WideRows int
+	AlwaysCompact       bool
 	// Feeds counts the ways by which an insert's rows reach it.
 	Feeds int
 	// VolatilePartition means that a default such as now() can move a repeated row to another partition.
@@ -45,6 +51,9 @@ type Store struct {
 	// RandomSharding means that a repeated row can reach this table on another shard.
 	RandomSharding bool
 }
+
+// IsReplicated reports whether the table's tokens are kept in Keeper.
+func (s Store) IsReplicated() bool { return s.WindowSetting == replicatedWindowSetting }
 
 // Describe returns a table's schema. It needs no grant beyond INSERT.
 func (c *Catalog) Describe(ctx context.Context, name string) (*schema.Schema, error) {
@@ -59,6 +68,9 @@ type Inspection struct {
 	Stores []Store
 	// ViewGrants, such as "SELECT(a) ON db.t", are what the views that run with the inserter's rights need.
 	ViewGrants []string
+
+	// outlines has each table and view on the way.
+	outlines map[sqltext.TableName]string
 }
 
 // Inspect is Describe with its reasons. A table is missing only if every address says so.
@@ -88,11 +100,12 @@ func (c *Catalog) inspect(ctx context.Context, name string) (Inspection, error) 
 	if root == nil {
 		return Inspection{}, c.whyHidden(ctx, name)
 	}
-	server, err := c.serverSettings(ctx)
+	server, err := c.serverSettings(ctx, root.version)
 	if err != nil {
 		return Inspection{}, err
 	}
 	w := walk{catalog: c, server: server, definitions: map[sqltext.TableName]*definition{}}
+	w.found.outlines = map[sqltext.TableName]string{}
 	w.found.Schema = &schema.Schema{
 		Name: name, Columns: root.columns, TimeZone: root.timeZone, DedupWindow: math.MaxInt32, DedupSeconds: math.MaxInt32,
 		WideBytes: server[wideBytesSetting], WideRows: server[wideRowsSetting],
@@ -101,5 +114,6 @@ func (c *Catalog) inspect(ctx context.Context, name string) (Inspection, error) 
 		return Inspection{}, err
 	}
 	w.describeViews()
+	w.refuseSharedTargets(root.version)
 	return w.found, nil
 }

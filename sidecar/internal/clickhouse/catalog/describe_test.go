@@ -62,6 +62,14 @@ func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
 	spread.Cluster = "one"
 	here, shards := []schema.Site{{HasPlain: true}}, []schema.Site{{Cluster: "one", HasPlain: true}}
 	n := []schema.Column{{Name: "n", Type: "UInt8"}}
+	through := func(sources ...string) schema.ViewTarget {
+		target := schema.ViewTarget{WideBytes: 2_000_000}
+		for _, source := range sources {
+			target.Views = append(target.Views, schema.View{Select: "SELECT n FROM `" + source + "`", Source: source, Columns: n})
+		}
+		return target
+	}
+	targets := map[string][]schema.ViewTarget{"viewed": {through("viewed"), through("viewed", "the target")}, "funnel": {through("funnel")}}
 	at := schema.Column{Name: "at", Type: "DateTime", DefaultKind: "DEFAULT", DefaultExpression: "now()"}
 	for protocol, url := range server.URLs() {
 		client := chclient.Open(t, chtest.Writer.As(url))
@@ -77,6 +85,7 @@ func TestDescribeForAUserWhoMayOnlyInsert(t *testing.T) {
 			"watched":    {Columns: n, HasViews: true, ViewsTakeSubsets: true},
 		} {
 			want.Name, want.TimeZone = name, "Asia/Kolkata"
+			want.ViewTargets = targets[name]
 			if want.Cluster != "" {
 				want.Sites = shards
 			} else if name != "nowhere" {

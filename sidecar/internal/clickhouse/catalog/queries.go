@@ -21,9 +21,9 @@ func (c *Catalog) define(ctx context.Context, name sqltext.TableName) (*definiti
 		database = sqltext.QuoteText(name.Database)
 	}
 	sql := fmt.Sprintf(`SELECT '0', database, toString(uuid), engine, engine_full, create_table_query, partition_key, sorting_key,
-	timezone(), arrayStringConcat(arrayMap((d, t) -> concat(d, '\0', t), dependencies_database, dependencies_table), '\0')
+	timezone(), arrayStringConcat(arrayMap((d, t) -> concat(d, '\0', t), dependencies_database, dependencies_table), '\0'), version()
 FROM system.tables WHERE database = %[1]s AND name = %[2]s
-UNION ALL SELECT toString(position), name, type, default_kind, default_expression, '', '', '', '', ''
+UNION ALL SELECT toString(position), name, type, default_kind, default_expression, '', '', '', '', '', ''
 FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, sqltext.QuoteText(name.Table))
 	rows, err := c.client.Query(ctx, clickhouse.Query{SQL: sql})
 	if err != nil {
@@ -40,7 +40,7 @@ FROM system.columns WHERE database = %[1]s AND table = %[2]s`, database, sqltext
 	head := rows[0]
 	d := &definition{
 		name: name.In(head[1]), uuid: head[2], engine: head[3], engineFull: head[4], create: head[5],
-		partitionKey: head[6], sortingKey: head[7], timeZone: head[8],
+		partitionKey: head[6], sortingKey: head[7], timeZone: head[8], version: head[10],
 	}
 	if d.partitionKey == "tuple()" {
 		d.partitionKey = ""
@@ -70,10 +70,14 @@ func (c *Catalog) whyHidden(ctx context.Context, name string) error {
 }
 
 // serverSettings returns the values that hold for a table which does not set its own.
-func (c *Catalog) serverSettings(ctx context.Context) (map[string]int, error) {
+func (c *Catalog) serverSettings(ctx context.Context, version string) (map[string]int, error) {
 	// The defaults of servers too old to tell a user without grants.
-	values := map[string]int{wideBytesSetting: 10 << 20, replicatedWindowSetting: 1000, replicatedSecondsSetting: 3600}
-	names := sqltext.Each([]string{wideBytesSetting, wideRowsSetting, plainWindowSetting, replicatedWindowSetting, replicatedSecondsSetting}, sqltext.QuoteText)
+	values := map[string]int{wideBytesSetting: schema.UsualWideBytes, replicatedWindowSetting: 1000, SecondsSetting: 3600}
+	names := []string{wideBytesSetting, wideRowsSetting, plainWindowSetting, replicatedWindowSetting, SecondsSetting}
+	if !clickhouse.IsBefore(version, "25.10") {
+		names = append(names, wideLevelSetting)
+	}
+	names = sqltext.Each(names, sqltext.QuoteText)
 	selects := sqltext.Each(names, func(name string) string {
 		return "SELECT " + name + ", toString(getMergeTreeSetting(" + name + "))"
 	})

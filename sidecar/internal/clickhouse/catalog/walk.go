@@ -26,6 +26,10 @@ type route struct {
 	// source is the table that a view reads.
 	source   *definition
 	volatile volatility
+	// views are those on the way, view is the last, and aggregated means that one of them has a GROUP BY.
+	views      []schema.View
+	view       sqltext.TableName
+	aggregated bool
 	// passed are the tables on the way, which a cycle would meet again.
 	passed []sqltext.TableName
 }
@@ -44,6 +48,7 @@ func (w *walk) follow(ctx context.Context, name sqltext.TableName, by route) (er
 	}
 	if d == nil {
 		w.addStore(&definition{name: name}, by)
+		w.addHiddenTarget(by)
 		return nil
 	}
 	return w.visit(ctx, d, by)
@@ -51,6 +56,8 @@ func (w *walk) follow(ctx context.Context, name sqltext.TableName, by route) (er
 
 func (w *walk) visit(ctx context.Context, d *definition, by route) (err error) {
 	by.passed = append(slices.Clip(by.passed), d.name)
+	by = by.into(d)
+	w.found.outlines[d.name] = d.outline()
 	switch d.engine {
 	case "MaterializedView":
 		err = w.visitView(ctx, d, by)
@@ -58,11 +65,16 @@ func (w *walk) visit(ctx context.Context, d *definition, by route) (err error) {
 		err = w.visitDistributed(ctx, d, by)
 	case "Null":
 		w.found.Schema.KeepsNoRows = w.found.Schema.KeepsNoRows || by.direct
+	case "Buffer":
+		w.addStore(d, by)
+		w.refuseBuffer(d, by)
+	case "Alias":
+		// It counts as a table without a window, since a token is not known to pass through it.
+		w.addStore(d, by)
+		err = w.follow(ctx, d.destination(), by)
 	default:
 		w.addStore(d, by)
-		if by.direct && d.isMergeTree() {
-			err = w.describeParts(ctx, d)
-		}
+		err = w.describeParts(ctx, d, by)
 	}
 
 	toViews := by
@@ -91,6 +103,7 @@ func (w *walk) visitView(ctx context.Context, view *definition, by route) error 
 	if !by.direct {
 		w.views = append(w.views, view)
 		by.volatile = view.selected(by.volatile)
+		by = by.through(view)
 	}
 	return w.follow(ctx, view.target(), by)
 }
@@ -109,7 +122,7 @@ func (w *walk) visitDistributed(ctx context.Context, d *definition, by route) er
 }
 
 func (w *walk) addStore(d *definition, by route) {
-	store, table := w.storeOf(d), w.found.Schema
+	store, table := w.storeOf(d, by.cluster), w.found.Schema
 	store.Feeds++
 	store.VolatilePartition = store.VolatilePartition || d.isVolatile(d.partitionKey, by.volatile)
 	store.RandomSharding = store.RandomSharding || by.random
@@ -130,19 +143,20 @@ func (w *walk) addStore(d *definition, by route) {
 }
 
 // storeOf returns a table's entry among the stores, which it adds if need be.
-func (w *walk) storeOf(d *definition) *Store {
+func (w *walk) storeOf(d *definition, cluster string) *Store {
 	stores := &w.found.Stores
-	if at := slices.IndexFunc(*stores, func(s Store) bool { return s.SQL == d.name.String() }); at >= 0 {
+	if at := slices.IndexFunc(*stores, func(s Store) bool { return s.Table == d.name && s.Cluster == cluster }); at >= 0 {
 		return &(*stores)[at]
 	}
-	store := Store{Name: d.name.Database + "." + d.name.Table, SQL: d.name.String(), Engine: d.engine}
+	store := Store{Table: d.name, Cluster: cluster, Engine: d.engine}
 	if d.isMergeTree() {
 		store.WindowSetting = plainWindowSetting
 		if d.isReplicated() {
 			store.WindowSetting = replicatedWindowSetting
-			store.WindowSeconds = d.setting(replicatedSecondsSetting, w.server)
+			store.WindowSeconds = d.setting(SecondsSetting, w.server)
 		}
 		store.Window = d.setting(store.WindowSetting, w.server)
+		store.WideBytes, store.WideRows, store.AlwaysCompact = d.partLimits(w.server)
 	}
 	*stores = append(*stores, store)
 	return &(*stores)[len(*stores)-1]
@@ -158,12 +172,17 @@ func (w *walk) siteOf(cluster string) *schema.Site {
 	return &(*sites)[at]
 }
 
-func (w *walk) describeParts(ctx context.Context, d *definition) (err error) {
+func (w *walk) describeParts(ctx context.Context, d *definition, by route) (err error) {
+	if !d.isMergeTree() {
+		return nil
+	}
+	if !by.direct {
+		return w.addViewTarget(ctx, d, by)
+	}
 	w.found.Schema.PartitionKey = d.partitionKey
 	w.found.Schema.CanCommitEachPart = d.partitionKey != "" && d.takesParsedRows()
 	w.found.Schema.TTL = d.deletionRule()
-	w.found.Schema.WideBytes = d.setting(wideBytesSetting, w.server)
-	w.found.Schema.WideRows = d.setting(wideRowsSetting, w.server)
+	w.found.Schema.WideBytes, w.found.Schema.WideRows, w.found.Schema.AlwaysCompact = d.partLimits(w.server)
 	w.found.Schema.Computed, err = w.catalog.typed(ctx, d.computed(), d.columns)
 	return err
 }
@@ -174,6 +193,9 @@ func (w *walk) describeViews() {
 	table.SoleView = table.KeepsNoRows && len(w.views) == 1 && len(w.found.Stores) == 1
 	chooses := func(view *definition) bool { return calls(view.query(), choosingFunction) }
 	table.ViewsTakeSubsets = len(w.views) == 1 || (len(w.views) > 1 && !slices.ContainsFunc(w.views, chooses))
+	if table.KeepsNoRows {
+		w.takeLimitsOfTargets()
+	}
 	if !table.HasReplicated() {
 		table.DedupSeconds = 0
 	}

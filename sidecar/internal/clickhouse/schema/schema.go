@@ -25,8 +25,16 @@ type Schema struct {
 	// TimeZone is the server's, in which days begin unless a column names its own.
 	TimeZone string
 
-	// A part is Wide when it has at least WideBytes bytes and at least WideRows rows.
+	// A part is Wide when it has at least WideBytes bytes and at least WideRows rows. A Null table has the
+	// limits of its tightest ViewTarget.
 	WideBytes, WideRows int
+	// AlwaysCompact means that no inserted part is Wide. WideBytes is then only a good size for a batch.
+	AlwaysCompact bool
+	// ViewTargets are the tables whose parts a batch must be sized for, besides this one's.
+	ViewTargets []ViewTarget
+
+	// Refusal says why no receipt for this table would be true, and Remedy what to do. They are empty for most tables.
+	Refusal, Remedy string
 
 	// DedupWindow is how many parts back a token is remembered, by the table and by each view
 	// target that the server shows. It is 0 if a repeated insert would be stored again.
@@ -45,6 +53,25 @@ type Schema struct {
 	Cluster string
 	// RandomSharding means that a repeated insert can reach other shards than the first.
 	RandomSharding bool
+}
+
+// UsualWideBytes is ClickHouse's default for WideBytes.
+const UsualWideBytes = 10 << 20
+
+// A ViewTarget is a table that materialized views fill, and one way to it.
+type ViewTarget struct {
+	// Views lead to the table, and the last of them has its columns. There are none if the server hides the way.
+	Views               []View
+	Computed            []Expression
+	WideBytes, WideRows int
+}
+
+// A View is one materialized view on that way.
+type View struct {
+	// Select is its query, which reads the table before it by the bare name Source.
+	Select, Source string
+	// Columns are those of the table that it fills.
+	Columns []Column
 }
 
 // A Site is the server that takes an insert, or a cluster behind it, with the tables there that store its rows.

@@ -17,6 +17,8 @@ type Options struct {
 	Users []User
 	// Clusters gives each cluster's shards, as native ports on loopback.
 	Clusters map[string][]int
+	// ClustersXML is further content for <remote_servers>.
+	ClustersXML string
 	// TCPPort fixes the native port, so that Clusters can name this server too.
 	TCPPort int
 	// TimeZone is the server's, such as "Asia/Kolkata".
@@ -30,8 +32,6 @@ type Options struct {
 
 	// replicaPort is where other replicas fetch the server's parts.
 	replicaPort int
-	// clustersXML is further content for <remote_servers>.
-	clustersXML string
 }
 
 // A User is an account with limited rights.
@@ -71,7 +71,7 @@ func (o Options) configXML(innerPort int) string {
 	for name, value := range o.MergeTree {
 		mergeTree.WriteString(element(name, html.EscapeString(value)))
 	}
-	return element("clickhouse", element("remote_servers", clusters.String(), o.clustersXML), element("merge_tree", mergeTree.String()), o.Config)
+	return element("clickhouse", element("remote_servers", clusters.String(), o.ClustersXML), element("merge_tree", mergeTree.String()), o.Config)
 }
 
 func (o Options) usersXML() string {

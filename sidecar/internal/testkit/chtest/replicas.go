@@ -29,18 +29,21 @@ func StartReplicas(t T, options Options) *Replicas {
 	t.Helper()
 	r := &Replicas{Cluster: "main", Keeper: startKeeper(t)}
 	var ports [2]int
-	var members string
+	var members, shards string
 	for i := range ports {
 		ports[i] = FreePort(t)
 		r.Links[i] = faultproxy.Start(t, fmt.Sprint("127.0.0.1:", ports[i]))
 		r.KeeperLinks[i] = faultproxy.Start(t, fmt.Sprint("127.0.0.1:", r.Keeper.port))
 		members += element("replica", addressXML(r.Links[i]))
+		shards += element("shard", element("replica", addressXML(r.Links[i])))
 	}
 	for i, port := range ports {
 		own := options
 		own.TCPPort = port
 		own.replicaPort = FreePort(t)
-		own.clustersXML = element(r.Cluster, element("shard", element("internal_replication", "true"), members))
+		own.ClustersXML = element(r.Cluster, element("shard", element("internal_replication", "true"), members))
+		// Two ways to get it wrong: without internal_replication, and as a shard each.
+		own.ClustersXML += element("each", element("shard", members)) + element("shards", shards)
 		own.Config += keeperXML(r.KeeperLinks[i], fmt.Sprint("r", i+1))
 		r.Servers[i] = Start(t, own)
 		r.DBs[i] = r.Servers[i].DB

@@ -65,7 +65,7 @@ func (g *Gauge) Take(r rows.Range) int {
 	size.scale = scale
 	size.guessed = size.guessed || !known
 	share := sampledFill / scale
-	if size.layout.Exact() {
+	if g.model.isExact(size.layout) {
 		share = exactFill / scale
 	}
 	bounds := g.model.bounds()
@@ -93,7 +93,7 @@ func (g *Gauge) Take(r rows.Range) int {
 func (m *Model) RowsThatFit(size Size, sealedAsFull bool) int {
 	fill := m.Fill(size)
 	highest := highestSampledFill
-	if size.layout.Exact() {
+	if m.isExact(size.layout) {
 		highest = highestExactFill
 	}
 	switch {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ClickHouse/ch-go/compress"
@@ -32,6 +31,8 @@ var measureSettings = []proto.Setting{
 // Measure returns the size that ClickHouse would compare with WideBytes if the sample were inserted
 // as one part. It writes nothing, and needs no grant but those that the table's expressions need.
 //
+// With ViewTargets, it is the size that fills this table's limit as far as the fullest part fills its own.
+//
 // Two shares of that size do not grow with the rows. A LowCardinality dictionary grows more slowly. A
 // JSON column takes 9 bytes per row for each path in the whole block, and so grows faster.
 //
@@ -42,15 +43,26 @@ func Measure(ctx context.Context, client *clickhouse.Client, table *schema.Schem
 	if sample.Target.Format == rows.Native {
 		prepare = nativeSource
 	}
-	rows, err := prepare(table, sample)
+	source, err := prepare(table, sample)
 	if err != nil {
 		return 0, err
 	}
-	size, err := client.QueryValue(ctx, clickhouse.Query{SQL: sizeQuery(table, rows), Settings: measureSettings, Sample: &rows.data})
-	if err != nil {
-		return 0, err
+	own, err := measurePart(ctx, client, table, source)
+	if err != nil || len(table.ViewTargets) == 0 {
+		return own.bytes, err
 	}
-	return strconv.Atoi(size)
+	return measureTargets(ctx, client, table, source, own), nil
+}
+
+// A part is what a sample makes in one table.
+type part struct{ bytes, rows int }
+
+func measurePart(ctx context.Context, client *clickhouse.Client, table *schema.Schema, s *sampleSource) (p part, err error) {
+	answer, err := client.QueryValue(ctx, clickhouse.Query{SQL: sizeQuery(table, s), Settings: measureSettings, Sample: &s.data})
+	if err == nil {
+		_, err = fmt.Sscan(answer, &p.bytes, &p.rows)
+	}
+	return p, err
 }
 
 // A sampleSource is a sample, and the SQL that reads it.
@@ -162,9 +174,9 @@ func cast(value string, t *column.Type) string {
 	return "CAST(" + value + ", " + sqltext.QuoteText(plainType(t, false)) + ")"
 }
 
-// sizeQuery builds each column that the insert would, and adds up their sizes.
+// sizeQuery adds up the sizes of the columns that the insert would build, and counts the rows.
 func sizeQuery(table *schema.Schema, s *sampleSource) string {
-	columns, counted := []string{"__unread"}, []string{"__unread"}
+	counted := []string{"__unread"}
 	var corrections []string
 	count := func(value string, t *column.Type) {
 		counted = append(counted, "byteSize("+value+")")
@@ -172,26 +184,36 @@ func sizeQuery(table *schema.Schema, s *sampleSource) string {
 		// A column of FixedString keeps its width beside its values.
 		corrections = append(corrections, strings.Repeat(", 8", strings.Count(plainType(t, false), "FixedString(")))
 	}
-	// A column of fixed width need not be read unless an expression takes it.
-	inputs, _ := sqltext.Words(strings.Join(append(
-		sqltext.Each(table.Columns, func(c schema.Column) string { return c.DefaultExpression }),
-		sqltext.Each(table.Computed, func(e schema.Expression) string { return e.SQL })...), ", "))
 	for _, live := range table.Columns {
-		t, name := column.Parse(live.Type), sqltext.QuoteName(live.Name)
-		value := sqltext.ZeroOf(live.Type)
-		if !isFixedWidth(t) || slices.Contains(inputs, live.Name) {
-			value = cast(quoteMembers(s.valueOf(table, live), table.Columns), t)
-		}
-		columns = append(columns, value+" AS "+name)
 		if live.DefaultKind != "ALIAS" && live.DefaultKind != "EPHEMERAL" {
-			count(name, t)
+			count(sqltext.QuoteName(live.Name), column.Parse(live.Type))
 		}
 	}
 	for _, expression := range table.Computed {
 		count(expression.SQL, column.Parse(expression.Type))
 	}
-	return "SELECT toString(arraySum([sum(arraySum(CAST([" + strings.Join(counted, ", ") + "], 'Array(Int64)')))" +
-		strings.Join(corrections, "") + "])) FROM (SELECT " + strings.Join(columns, ", ") + " FROM (" + s.query + "))"
+	// A column of fixed width need not be read unless an expression takes it.
+	inputs, _ := sqltext.Words(strings.Join(append(
+		sqltext.Each(table.Columns, func(c schema.Column) string { return c.DefaultExpression }),
+		sqltext.Each(table.Computed, func(e schema.Expression) string { return e.SQL })...), ", "))
+	isRead := func(live schema.Column) bool {
+		return !isFixedWidth(column.Parse(live.Type)) || slices.Contains(inputs, live.Name)
+	}
+	return "SELECT concat(toString(arraySum([sum(arraySum(CAST([" + strings.Join(counted, ", ") + "], 'Array(Int64)')))" +
+		strings.Join(corrections, "") + "])), ' ', toString(count())) FROM (" + s.rowsOf(table, isRead) + ")"
+}
+
+// rowsOf selects the sample as a table would hold it. A column that is not read has its type's zero.
+func (s *sampleSource) rowsOf(table *schema.Schema, isRead func(schema.Column) bool) string {
+	columns := []string{"__unread"}
+	for _, live := range table.Columns {
+		value := sqltext.ZeroOf(live.Type)
+		if isRead(live) {
+			value = cast(quoteMembers(s.valueOf(table, live), table.Columns), column.Parse(live.Type))
+		}
+		columns = append(columns, value+" AS "+sqltext.QuoteName(live.Name))
+	}
+	return "SELECT " + strings.Join(columns, ", ") + " FROM (" + s.query + ")"
 }
 
 func (s *sampleSource) valueOf(table *schema.Schema, live schema.Column) string {

@@ -12,9 +12,6 @@ import (
 	"outrigger/sidecar/internal/rows"
 )
 
-// usualWideBytes is ClickHouse's default. It sizes the batches of a table without a limit of its own.
-const usualWideBytes = 10 << 20
-
 // A Model predicts the size of one table's parts. It is safe for concurrent use.
 type Model struct {
 	maxBytes int
@@ -64,17 +61,28 @@ func (m *Model) bounds() bounds {
 	table := m.Schema()
 	b := bounds{
 		bytes:    min(table.WideBytes, m.maxBytes),
-		fewBytes: min(max(table.WideBytes, usualWideBytes), m.maxBytes),
+		fewBytes: min(largestBatch(table), m.maxBytes),
 	}
 	switch {
 	case table.WideRows > 1:
 		b.fewRows = table.WideRows - 1
 	case table.WideBytes == 0:
 		b.bytes = b.fewBytes
-	default:
-		b.fewBytes = b.bytes
 	}
 	return b
+}
+
+// largestBatch is the most bytes that a table's limits allow. ClickHouse's default stands in where they set no such bound.
+func largestBatch(table *schema.Schema) int {
+	if table.WideRows > 1 || table.WideBytes == 0 {
+		return max(table.WideBytes, schema.UsualWideBytes)
+	}
+	return table.WideBytes
+}
+
+// isExact reports whether a layout's sum needs no sample. No layout knows what views make of its rows.
+func (m *Model) isExact(layout rows.Layout) bool {
+	return layout.Exact() && len(m.Schema().ViewTargets) == 0
 }
 
 // limit is the bound in bytes on a batch of so many rows.
@@ -98,12 +106,12 @@ func (m *Model) currentScale(layout rows.Layout) (scale float64, known bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.scale == 0 {
-		return 1, layout.Exact()
+		return 1, m.isExact(layout)
 	}
 	return m.scale, true
 }
 
-// Learn takes the server's account of a batch that it has stored.
+// Learn takes the server's account of a batch that it has stored, after WithPartTypes.
 func (m *Model) Learn(size Size, report clickhouse.Report) {
 	if report.WideParts > 0 && m.Schema().WideBytes > size.Bytes() {
 		m.SetStale(true)
@@ -113,10 +121,14 @@ func (m *Model) Learn(size Size, report clickhouse.Report) {
 		return
 	}
 	miss := float64(report.Bytes) / float64(size.Bytes())
+	if len(m.Schema().ViewTargets) > 0 {
+		// A size may stand for a target's share of a lower limit, which the server's bytes do not show.
+		miss = max(miss, 1)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
-	case size.layout.Exact():
+	case m.isExact(size.layout):
 		m.scale = max(1, size.scale*miss)
 	case !size.measured:
 		m.scale = size.scale * miss

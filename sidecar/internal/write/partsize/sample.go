@@ -15,7 +15,7 @@ const (
 // server for the size of a sample of these very rows. If that gives 0, the last scale stands.
 func (m *Model) Refine(size Size, ranges []rows.Range, measure func(sample []rows.Range, rowCount int) int) Size {
 	size.scale, _ = m.currentScale(size.layout)
-	if size.layout.Exact() || m.surelySmall(size) {
+	if m.isExact(size.layout) || m.surelySmall(size) {
 		return size
 	}
 	count := int(float64(size.Rows) * sampleBytes / float64(size.counted+1))

@@ -132,6 +132,7 @@ func (j *job) afterViewRefusal(err error) {
 func (l *loop) land(j *job, a *attempt, v verdict) {
 	l.jobs = l.jobs[1:]
 	j.frozen.Land(v == maybeTwice)
+	a.report = partsize.WithPartTypes(a.report, a.table, j.size)
 	stored := metrics.Batch{
 		Tenant: l.sender.options.Destination.Tenant, Table: l.table, Trigger: l.trigger,
 		Rows: j.frozen.Manifest.Frozen.Rows, Bytes: a.report.Bytes, Duration: time.Since(j.began),
