@@ -47,6 +47,8 @@ type InsertOptions struct {
 	Tenant string
 	// Constants are the values of a mapping's per-call columns.
 	Constants map[string]string
+	// Settings are ClickHouse settings for the insert.
+	Settings map[string]string
 	// SkipBadRows lets the good items land, and lists the others in the receipt by their paths.
 	SkipBadRows bool
 	// Ack says when the receipt comes. It defaults to Stored.
@@ -82,6 +84,7 @@ func (c *Client) Insert(ctx context.Context, payload Payload, options InsertOpti
 		header: protocol.Header{
 			Type: protocol.TypeInsert, Signal: payload.Signal, ContentType: payload.ContentType, ContentEncoding: payload.ContentEncoding,
 			Key: options.Key, Tenant: options.Tenant, Constants: options.Constants, SkipBadRows: options.SkipBadRows, Ack: options.Ack,
+			Settings: options.Settings,
 		},
 		pieces:  &cutter{buffered: payload.Body, whole: true},
 		timeout: options.Timeout,

@@ -44,14 +44,14 @@ export interface InsertOptions extends RowsOptions {
   ack?: Ack;
   /** Stores the good rows or items, and lists the others in the receipt. */
   skipBadRows?: boolean;
+  /** ClickHouse settings for the insert. */
+  settings?: Record<string, Scalar | undefined>;
 }
 
 /** Options of `insertRows`. */
 export interface InsertRowsOptions extends Omit<InsertOptions, "constants"> {
   /** The column of each position, for rows that are arrays. */
   columns?: readonly string[];
-  /** ClickHouse settings for the insert. */
-  settings?: Record<string, Scalar | undefined>;
   /** Makes the rows one insert under this token, which holds across pods. */
   dedupToken?: string;
 }

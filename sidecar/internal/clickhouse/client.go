@@ -6,8 +6,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
 const (
@@ -70,24 +68,6 @@ func (c *Client) Database() string { return c.dialer.endpoint.database }
 
 // User returns the name under which the client logs in.
 func (c *Client) User() string { return c.dialer.endpoint.userName() }
-
-// Exec runs a statement that is safe to repeat, at the first address that answers.
-func (c *Client) Exec(ctx context.Context, sql string) error {
-	_, err := c.query(ctx, &request{sql: sql, timeout: statementTimeout})
-	return err
-}
-
-// CreateDatabase creates the URL's database if it is missing. Until it exists, every other call but
-// Version fails with an error for which IsMissingDatabase holds.
-func (c *Client) CreateDatabase(ctx context.Context) error {
-	if c.Database() == "" {
-		return nil
-	}
-	_, err := c.query(ctx, &request{
-		sql: "CREATE DATABASE IF NOT EXISTS " + sqltext.QuoteName(c.Database()), timeout: statementTimeout, noDatabase: true,
-	})
-	return err
-}
 
 // Version returns the server's version, such as "25.8.4.13".
 func (c *Client) Version(ctx context.Context) (string, error) {

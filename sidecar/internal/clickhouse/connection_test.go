@@ -81,7 +81,7 @@ func TestAConnectionIsReusedUntilClose(t *testing.T) {
 			mustInsert(t, client, batch)
 		}
 		for range 3 {
-			equal(t, "error", client.Exec(t.Context(), "SYSTEM FLUSH LOGS"), nil)
+			equal(t, "error", client.Exec(t.Context(), Statement{SQL: "SYSTEM FLUSH LOGS"}), nil)
 		}
 		equal(t, "connections", proxy.Connections(), 1)
 		client.Close()

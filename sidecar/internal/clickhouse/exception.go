@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/ClickHouse/ch-go/proto"
+
+	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
 // An exception is a server's refusal as it came. Its text may quote rows.
@@ -66,12 +68,33 @@ func (e *exception) classify(r *request, from origin) *Error {
 		partly := r.batch != nil && r.batch.CommitEachPart && !e.precedesParts(from)
 		return &Error{Class: BadRow, Row: row, MaybeWritten: partly, UnknownKey: e.isUnknownKey(), Message: e.rowFault(from)}
 	case r.batch != nil && settingValueCodes[e.code]:
-		names := slices.Sorted(maps.Keys(r.batch.Target.Settings))
+		names := e.suspects(r.batch.Target.Settings)
 		return &Error{Class: Setup, Message: "one of these settings has a value of the wrong type: " + strings.Join(names, ", ")}
 	case setupCodes[e.code] || e.code == errPermanentlyReadOnly || loginCodes[e.code] || rowFaults[e.code] != "":
 		return &Error{Class: Setup, Message: e.cause()}
 	}
 	return &Error{Class: Transient, MaybeWritten: true, Message: e.cause()}
+}
+
+// suspects returns the settings that the server names, or else those whose value it quotes, or else all.
+func (e *exception) suspects(settings map[string]string) []string {
+	var named, quoted []string
+	all := slices.Sorted(maps.Keys(settings))
+	for _, name := range all {
+		if sqltext.Mentions(e.text, name) {
+			named = append(named, name)
+		}
+		if strings.Contains(e.text, sqltext.QuoteText(settings[name])) {
+			quoted = append(quoted, name)
+		}
+	}
+	switch {
+	case named != nil:
+		return named
+	case quoted != nil:
+		return quoted
+	}
+	return all
 }
 
 func (e *exception) isUnknownKey() bool {

@@ -169,7 +169,7 @@ func together(t *testing.T, count int, call func() error) time.Duration {
 func TestAQuerysTimeoutStartsWithItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, _ := openSlow(t, "host", 10*time.Second)
-		took := together(t, 80, func() error { return client.Exec(t.Context(), "x") })
+		took := together(t, 80, func() error { return client.Exec(t.Context(), Statement{SQL: "x"}) })
 		equal(t, "time of ten rounds", took, 100*time.Second)
 		took = together(t, 80, func() error { _, err := client.Version(t.Context()); return err })
 		equal(t, "time of ten rounds with a short timeout", took, 100*time.Second)

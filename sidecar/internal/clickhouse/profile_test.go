@@ -70,7 +70,7 @@ func TestQueriesDoNotDependOnTheProfile(t *testing.T) {
 			t.Run(protocol+"/"+user.Name, func(t *testing.T) {
 				client, table := open(t, user.As(w.url)), user.Name+"_"+protocol
 				wantTwentyRows(t, client)
-				equal(t, "error of CREATE", client.Exec(t.Context(), "CREATE TABLE "+table+" (j JSON, n Nested(a UInt8)) ENGINE MergeTree ORDER BY ()"), nil)
+				equal(t, "error of CREATE", client.Exec(t.Context(), Statement{SQL: "CREATE TABLE " + table + " (j JSON, n Nested(a UInt8)) ENGINE MergeTree ORDER BY ()"}), nil)
 				columns, err := client.Query(t.Context(), Query{SQL: "DESCRIBE " + table})
 				equal(t, "columns", fmt.Sprint(columns, err), "[[j JSON     ] [n.a Array(UInt8)     ]] <nil>")
 				for _, batch := range frozen.Numbers(10) {
@@ -102,7 +102,7 @@ func TestAProfileThatLeavesNoWayIsNamed(t *testing.T) {
 func TestOurSettingsDoNotStayInAView(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w way) {
 		w.Exec(frozen.NumbersTable, "CREATE TABLE copy AS numbers")
-		equal(t, "error", open(t, w.url).Exec(t.Context(), "CREATE MATERIALIZED VIEW v TO copy AS SELECT n FROM numbers GROUP BY n"), nil)
+		equal(t, "error", open(t, w.url).Exec(t.Context(), Statement{SQL: "CREATE MATERIALIZED VIEW v TO copy AS SELECT n FROM numbers GROUP BY n"}), nil)
 		equal(t, "has settings", strings.Contains(w.Query("SHOW CREATE v"), "SETTINGS"), false)
 	})
 }

@@ -65,7 +65,8 @@ type Tenant struct {
 	MemoryShare float64
 	Batching    Batching
 	// Tables overrides Batching by table name, with every field filled in.
-	Tables map[string]Batching
+	Tables         map[string]Batching
+	InsertSettings InsertSettings
 	// Mappings say which tables the OTLP signals go to, and what fills their columns.
 	Mappings []mapping.Mapping
 }

@@ -12,10 +12,11 @@ import (
 )
 
 const (
-	tenantsKey  = "tenants"
-	tablesKey   = "tables"
-	builtinKey  = "builtin"
-	mappingsKey = "mappings"
+	tenantsKey        = "tenants"
+	tablesKey         = "tables"
+	builtinKey        = "builtin"
+	mappingsKey       = "mappings"
+	insertSettingsKey = "settings"
 )
 
 // A section is the top of the file, one tenant or one table.
@@ -26,12 +27,14 @@ type section struct {
 	tables   []*section
 	// builtin and mappings are nil when the section has none of its own.
 	builtin, mappings *yaml.Node
+	// insertSettings are ClickHouse's.
+	insertSettings map[string]string
 	// blank is set for a file with nothing but space and comments.
 	blank bool
 }
 
 func (s *section) setsAnything() bool {
-	return len(s.settings)+len(s.tenants)+len(s.tables) > 0 || s.builtin != nil || s.mappings != nil
+	return len(s.settings)+len(s.tenants)+len(s.tables)+len(s.insertSettings) > 0 || s.builtin != nil || s.mappings != nil
 }
 
 // Content is what reading the file gave at one moment. It can be compared with ==.
@@ -77,6 +80,7 @@ func keysFrom(scope Scope) []string {
 			keys = append(keys, setting.Name)
 		}
 	}
+	keys = append(keys, insertSettingsKey)
 	if scope < TableScope {
 		keys = append(keys, tablesKey, builtinKey, mappingsKey)
 	}
@@ -124,6 +128,8 @@ func (s *section) read(path, key string, pair entry) (err error) {
 		s.builtin = pair.value
 	case key == mappingsKey:
 		s.mappings = pair.value
+	case key == insertSettingsKey:
+		s.insertSettings, err = decodeInsertSettings(pair.value)
 	default:
 		text, err := scalar(pair.value)
 		if err != nil {

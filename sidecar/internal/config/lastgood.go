@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -102,6 +104,7 @@ func (s *section) publicNode() *yaml.Node {
 	addEntry(node, tablesKey, namedNode(s.tables))
 	addEntry(node, builtinKey, bareNode(s.builtin))
 	addEntry(node, mappingsKey, bareNode(s.mappings))
+	addEntry(node, insertSettingsKey, textMapNode(s.insertSettings))
 	return node
 }
 
@@ -119,6 +122,17 @@ func namedNode(sections []*section) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.MappingNode}
 	for _, s := range sections {
 		addEntry(node, s.name, s.publicNode())
+	}
+	return node
+}
+
+func textMapNode(texts map[string]string) *yaml.Node {
+	if len(texts) == 0 {
+		return nil
+	}
+	node := &yaml.Node{Kind: yaml.MappingNode}
+	for _, key := range slices.Sorted(maps.Keys(texts)) {
+		addEntry(node, key, textNode(texts[key]))
 	}
 	return node
 }

@@ -139,6 +139,7 @@ func assembleTenant(config *Config, settings []assignment, top, own *section) (T
 		}
 		tenant.Tables[overrides.name] = scratch.Batching
 	}
+	tenant.InsertSettings = inheritInsertSettings(top, own)
 	var err error
 	tenant.Mappings, err = decodeMappings(config.File, cmp.Or(own.builtin, top.builtin), cmp.Or(own.mappings, top.mappings))
 	return tenant, err

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"outrigger/protocol"
+	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/otlp/reader"
 	"outrigger/sidecar/internal/rows/builtin"
 	"outrigger/sidecar/internal/rows/expr"
@@ -104,7 +105,7 @@ func parseNode[T any](key string, node *yaml.Node, parse func(string) (T, error)
 }
 
 func decodeBuiltin(node *yaml.Node) (options builtin.Options, keep bool, err error) {
-	err = eachKey(node, []string{"json", "ttl", "drop", "keep", "tables"}, func(key string, value *yaml.Node) (err error) {
+	err = eachKey(node, []string{"json", "ttl", "drop", "keep", "tables", "cluster", "engine"}, func(key string, value *yaml.Node) (err error) {
 		switch key {
 		case "json":
 			options.JSON, err = parseNode(key, value, parseBool)
@@ -117,6 +118,10 @@ func decodeBuiltin(node *yaml.Node) (options builtin.Options, keep bool, err err
 			}
 		case "drop":
 			options.Drop, err = decodeDrop(value)
+		case "cluster":
+			options.Cluster, err = parseNode(key, value, parseCluster)
+		case "engine":
+			options.Engine, err = decodeEngine(value)
 		default:
 			options.Names = map[string]string{}
 			err = eachKey(value, builtin.Names, func(key string, name *yaml.Node) (err error) {
@@ -142,6 +147,35 @@ func parseBuiltinName(text string) (string, error) {
 		return "", fmt.Errorf("write %s without SQL's quotes", quote(text))
 	}
 	return parseTableName(text)
+}
+
+// parseCluster takes the name out of the quotes that it has in SQL, where '{cluster}' is common.
+func parseCluster(text string) (string, error) { return sqltext.Unquote(text), nil }
+
+// decodeEngine reads an engine as SQL has it, or as the Collector's name and params.
+func decodeEngine(node *yaml.Node) (engine builtin.Engine, err error) {
+	parts := map[string]string{}
+	if resolve(node).Kind == yaml.MappingNode {
+		err = eachKey(node, []string{"name", "params"}, func(key string, value *yaml.Node) (err error) {
+			parts[key], err = parseNode(key, value, verbatim)
+			return err
+		})
+	} else {
+		parts["name"], err = parseNode("engine", node, verbatim)
+	}
+	name, params := parts["name"], parts["params"]
+	switch {
+	case err != nil || name+params == "":
+		return engine, err
+	case params == "":
+		engine, err = builtin.ParseEngine(name)
+	default:
+		engine, err = builtin.NewEngine(name, params)
+	}
+	if err != nil {
+		return engine, errorAt(node, "engine: %w", err)
+	}
+	return engine, nil
 }
 
 var keyAsSource = regexp.MustCompile(`^(resource|scope|span(\.events|\.links)?|log|point(\.exemplars)?|profile|sample)\.attributes[.\[]|^attributes\[`)

@@ -19,7 +19,7 @@ type Target struct {
 	Format Format `msgpack:"format"`
 	// Columns are the columns of the body, in order. JSONEachRow has none.
 	Columns []string `msgpack:"columns,omitempty"`
-	// Settings are the caller's own.
+	// Settings are the caller's own, over those of the config file.
 	Settings map[string]string `msgpack:"settings,omitempty"`
 }
 

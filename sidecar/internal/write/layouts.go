@@ -9,7 +9,7 @@ import (
 	"outrigger/sidecar/internal/rows/lines"
 )
 
-// layouts has one layout for each set of columns and settings that JSON rows are using. A layout
+// layouts has one layout for each set of columns that JSON rows are using. A layout
 // lives as long as any rows do, so the pieces of a call always meet in the same open batch.
 type layouts struct {
 	mu    sync.Mutex
@@ -18,11 +18,11 @@ type layouts struct {
 	sweepAt int
 }
 
-// Layout returns the one layout of all JSON rows with these columns and settings.
-func (t *Target) Layout(columns []string, settings map[string]string) *lines.Layout {
+// Layout returns the one layout of all JSON rows with these columns.
+func (t *Target) Layout(columns []string) *lines.Layout {
 	var key string
-	if len(columns)+len(settings) > 0 {
-		key = fmt.Sprintf("%q%q", columns, settings)
+	if len(columns) > 0 {
+		key = fmt.Sprintf("%q", columns)
 	}
 	l := &t.layouts
 	l.mu.Lock()
@@ -37,7 +37,7 @@ func (t *Target) Layout(columns []string, settings map[string]string) *lines.Lay
 		maps.DeleteFunc(l.known, func(_ string, layout weak.Pointer[lines.Layout]) bool { return layout.Value() == nil })
 		l.sweepAt = 2*len(l.known) + 16
 	}
-	layout := lines.NewLayout(t.options.Table, columns, settings)
+	layout := lines.NewLayout(t.options.Table, columns)
 	l.known[key] = weak.Make(layout)
 	return layout
 }

@@ -65,26 +65,11 @@ func (r Resolver) describe(ctx context.Context, m mapping.Mapping) (*schema.Sche
 	case !r.Tenant.CreateTables:
 		return nil, fmt.Errorf("%w; `outrigger schema` prints the statements that create it", err)
 	}
-	if err := r.create(ctx, m, clickhouse.IsMissingDatabase(err)); err != nil {
-		return nil, fmt.Errorf("create the table %s (`outrigger schema` prints the statements): %w", m.Table, err)
+	failure := r.Server.Create(ctx, m)
+	live, err = r.Server.Describe(ctx, m.Table)
+	// If the table itself came to be, it takes rows, and the rest is finished later.
+	if err != nil && failure != nil {
+		return nil, fmt.Errorf("create the table %s (`outrigger schema` prints the statements): %w", m.Table, failure)
 	}
-	return r.Server.Describe(ctx, m.Table)
-}
-
-func (r Resolver) create(ctx context.Context, m mapping.Mapping, withDatabase bool) error {
-	if withDatabase {
-		if err := r.Server.CreateDatabase(ctx); err != nil {
-			return err
-		}
-	}
-	version, err := r.Server.Version(ctx)
-	if err != nil {
-		return err
-	}
-	for _, statement := range m.DDL(version) {
-		if err := r.Server.Exec(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
+	return live, err
 }

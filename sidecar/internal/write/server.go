@@ -7,6 +7,8 @@ import (
 	"outrigger/sidecar/internal/clickhouse/catalog"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/rows/mapping"
+	"outrigger/sidecar/internal/write/create"
 	"outrigger/sidecar/internal/write/partsize"
 	"outrigger/sidecar/internal/write/send"
 )
@@ -16,9 +18,9 @@ type Server interface {
 	send.Server
 	// Destination is the URL without its password.
 	Destination() string
-	Version(ctx context.Context) (string, error)
-	CreateDatabase(ctx context.Context) error
-	Exec(ctx context.Context, sql string) error
+	// Create makes a built-in table that is missing, and Finish whatever is missing beside one.
+	Create(ctx context.Context, m mapping.Mapping) error
+	Finish(ctx context.Context, m mapping.Mapping, live *schema.Schema) error
 	// Close does not block.
 	Close()
 }
@@ -29,12 +31,13 @@ func Connect(options clickhouse.Options, pool *clickhouse.Pool) (Server, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &server{Client: client, catalog: catalog.New(client)}, nil
+	return &server{Client: client, Creator: create.New(client), catalog: catalog.New(client)}, nil
 }
 
-// A server is a client, with the two kinds of question that other packages put into SQL.
+// A server is a client, with the questions and statements that other packages put into SQL.
 type server struct {
 	*clickhouse.Client
+	*create.Creator
 	catalog *catalog.Catalog
 }
 

@@ -2,7 +2,9 @@ package write
 
 import (
 	"context"
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,6 +44,7 @@ type Target struct {
 	options     TargetOptions
 	layouts     layouts
 	assumed     func() (*Assumed, error)
+	finisher    finisher
 
 	mu      sync.Mutex
 	tables  *Tables
@@ -114,6 +117,18 @@ func (t *Target) batching(table string) config.Batching {
 		return batching
 	}
 	return t.destination.tenant.Batching
+}
+
+// SettingNames lists the settings that the config file gives to inserts into the target's tables.
+func (t *Target) SettingNames() []string {
+	tenant := &t.destination.tenant
+	names := slices.Collect(maps.Keys(tenant.InsertSettings.For(t.options.Table, nil)))
+	for _, m := range tenant.Mappings {
+		if m.Signal == t.options.Signal {
+			names = slices.AppendSeq(names, maps.Keys(tenant.InsertSettings.For(m.Table, nil)))
+		}
+	}
+	return names
 }
 
 // Outage says why Tables is still nil, if ClickHouse has failed to answer.
@@ -228,7 +243,11 @@ func (t *Target) describe(ctx context.Context) ([]mapping.Table, error) {
 		if t.options.ReadOnly {
 			resolver.Builtin = AssumeIfMissing
 		}
-		return resolver.Tables(ctx, t.options.Signal)
+		tables, err := resolver.Tables(ctx, t.options.Signal)
+		if err == nil && t.finishTables(tables) {
+			return resolver.Tables(ctx, t.options.Signal)
+		}
+		return tables, err
 	}
 	live, err := d.server.Describe(ctx, t.options.Table)
 	return []mapping.Table{{Schema: live}}, err

@@ -87,7 +87,7 @@ func (w *Writer) Open(name string, tenant config.Tenant) (*Destination, error) {
 	d.server = server
 	d.sender = send.New(send.Options{
 		Server: server, Slots: &w.slots, MaxInserts: tenant.MaxInserts, RetryFor: w.options.RetryFor,
-		Current: func() bool { return !d.retired.Load() }, Spawn: w.spawn,
+		Current: func() bool { return !d.retired.Load() }, Spawn: w.spawn, Settings: tenant.InsertSettings.For,
 		Ledger: w.options.Ledger, Metrics: w.options.Metrics, Log: w.options.Log,
 		Destination: ledger.Destination{
 			Tenant: name, URL: server.Destination(),

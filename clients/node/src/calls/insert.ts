@@ -1,10 +1,10 @@
-import { refuseUnknown } from "../arguments";
+import { optional, refuseUnknown, textMap } from "../arguments";
 import type { InsertOptions, Payload, Receipt } from "../types";
 import type { Context } from "./context";
 import { mappingRequest, ROWS_OPTIONS } from "./rows";
 import { receiptOf, WRITE_OPTIONS, Write } from "./write";
 
-const INSERT_OPTIONS = [...ROWS_OPTIONS, ...WRITE_OPTIONS];
+const INSERT_OPTIONS = [...ROWS_OPTIONS, ...WRITE_OPTIONS, "settings"];
 
 /** `insert`: one OTLP payload, which is never cut. */
 export class InsertCall extends Write {
@@ -15,7 +15,7 @@ export class InsertCall extends Write {
   constructor(context: Context, payload: Payload, options: InsertOptions) {
     refuseUnknown("insert", options, INSERT_OPTIONS);
     const { header, body } = mappingRequest("insert", payload, options);
-    super(context, header, options);
+    super(context, { ...header, settings: optional("settings", options.settings, textMap) }, options);
     this.#payload = payload;
     this.#options = options;
     this.#body = body;

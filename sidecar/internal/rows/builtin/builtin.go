@@ -26,13 +26,26 @@ type Options struct {
 	TTL time.Duration
 	// Drop is the Drop of every mapping.
 	Drop []string
+	// Cluster is where new tables are created, or empty for the server that is asked.
+	Cluster string
+	// Engine is that of new tables.
+	Engine Engine
 }
 
-// creation is what a built-in mapping needs to create its table.
-type creation struct {
+// A Creation is what a built-in mapping needs to create its table.
+type Creation struct {
+	Cluster string
+	Engine  Engine
+
 	key  string
 	json bool
 	ttl  time.Duration
+}
+
+// CreationOf returns nil for a mapping to a user's table.
+func CreationOf(m mapping.Mapping) *Creation {
+	creation, _ := m.Builtin.(*Creation)
+	return creation
 }
 
 // Mappings returns the mapping of each built-in table.
@@ -46,7 +59,7 @@ func Mappings(options Options) []mapping.Mapping {
 			m.Types = []string{key}
 		}
 		m.Table = cmp.Or(options.Names[key], m.Table)
-		m.Builtin = &creation{key: key, json: options.JSON, ttl: options.TTL}
+		m.Builtin = &Creation{Cluster: options.Cluster, Engine: options.Engine, key: key, json: options.JSON, ttl: options.TTL}
 		// The JSON variant has every column of the other one.
 		for _, c := range define(key, true, true).columns {
 			if c.Source != "" {
@@ -59,7 +72,7 @@ func Mappings(options Options) []mapping.Mapping {
 }
 
 // Schema implements mapping.Definition.
-func (b *creation) Schema(table string) *schema.Schema {
+func (b *Creation) Schema(table string) *schema.Schema {
 	d := define(b.key, b.json, true)
 	live := &schema.Schema{
 		Name: table, PartitionKey: d.partitionKey(), Computed: d.computed, TTL: d.ttl(b.ttl), TimeZone: "UTC",

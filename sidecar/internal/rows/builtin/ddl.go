@@ -12,21 +12,61 @@ import (
 // dedupWindow is the number of parts whose tokens a new table remembers, as a replicated one does.
 const dedupWindow = 10000
 
-// DDL implements mapping.Definition.
-func (b *creation) DDL(table, version string) []string {
-	statements := []string{define(b.key, b.json, since(version, 26, 2)).create(table, b.ttl)}
-	if b.key != "traces" {
-		return statements
+// A Server is what the definitions depend on.
+type Server struct {
+	// Version is empty for the newest.
+	Version string
+	// ReplicatesAll means that it makes a replicated table of any MergeTree, as ClickHouse Cloud does.
+	ReplicatesAll bool
+}
+
+// An Object is a table or a view.
+type Object struct {
+	Name   sqltext.TableName
+	IsView bool
+	// UUID is empty for the server to choose one.
+	UUID string
+	// Definition is all that follows the name in its statement.
+	Definition string
+}
+
+// Create returns the object's statement. The cluster may be empty.
+func (o Object) Create(cluster string) string {
+	kind := "TABLE"
+	if o.IsView {
+		kind = "MATERIALIZED VIEW"
 	}
-	lookup, security := table+"_trace_id_ts", ""
-	if since(version, 24, 2) {
+	name := o.Name.String()
+	if o.UUID != "" {
+		name += " UUID " + sqltext.QuoteText(o.UUID)
+	}
+	return "CREATE " + kind + " IF NOT EXISTS " + name + onCluster(cluster) + " " + o.Definition
+}
+
+// DDL implements mapping.Definition.
+func (b *Creation) DDL(table, version string) []string {
+	objects := b.Objects(sqltext.ParseTableName(table), Server{Version: version})
+	return sqltext.Each(objects, func(o Object) string { return o.Create(b.Cluster) })
+}
+
+// Objects returns the table, and then those that go with it, each after the ones that it needs.
+func (b *Creation) Objects(table sqltext.TableName, server Server) []Object {
+	objects := []Object{{Name: table, Definition: b.spell(define(b.key, b.json, since(server.Version, 26, 2)), server)}}
+	if b.key != "traces" {
+		return objects
+	}
+	lookup := sqltext.TableName{Database: table.Database, Table: table.Table + "_trace_id_ts"}
+	view := sqltext.TableName{Database: table.Database, Table: lookup.Table + "_mv"}
+	var security string
+	if since(server.Version, 24, 2) {
 		// With its definer's rights, the view also works for a user who may only insert.
 		security = "DEFINER = CURRENT_USER SQL SECURITY DEFINER\n"
 	}
-	return append(statements, traceLookup().create(lookup, b.ttl), fmt.Sprintf(
-		"CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s\n%s"+
-			"AS SELECT TraceId, min(Timestamp) AS Start, max(Timestamp) AS End\nFROM %s\nWHERE TraceId != ''\nGROUP BY TraceId",
-		quoteTable(lookup+"_mv"), quoteTable(lookup), security, quoteTable(table)))
+	return append(objects,
+		Object{Name: lookup, Definition: b.spell(traceLookup(), server)},
+		Object{Name: view, IsView: true, Definition: fmt.Sprintf(
+			"TO %s\n%sAS SELECT TraceId, min(Timestamp) AS Start, max(Timestamp) AS End\nFROM %s\nWHERE TraceId != ''\nGROUP BY TraceId",
+			lookup, security, table)})
 }
 
 func since(version string, year, month int) bool {
@@ -37,7 +77,8 @@ func since(version string, year, month int) bool {
 	return major > year || major == year && minor >= month
 }
 
-func (d definition) create(name string, ttl time.Duration) string {
+// spell returns a table's Definition.
+func (b *Creation) spell(d definition, server Server) string {
 	var lines []string
 	for _, c := range d.columns {
 		line := sqltext.QuoteName(c.Column) + " " + c.typ
@@ -52,17 +93,19 @@ func (d definition) create(name string, ttl time.Duration) string {
 	for _, x := range d.indexes {
 		lines = append(lines, fmt.Sprintf("INDEX %s %s TYPE %s", x.name, x.expression, x.method))
 	}
-	clauses := []string{"ENGINE = MergeTree", "PARTITION BY " + d.partitionKey()}
+	clauses := []string{"ENGINE = " + b.Engine.String(), "PARTITION BY " + d.partitionKey()}
 	if d.primaryKey != "" {
 		clauses = append(clauses, "PRIMARY KEY ("+d.primaryKey+")")
 	}
 	clauses = append(clauses, "ORDER BY ("+d.orderBy+")")
-	if ttl > 0 {
-		clauses = append(clauses, "TTL "+d.ttl(ttl))
+	if b.ttl > 0 {
+		clauses = append(clauses, "TTL "+d.ttl(b.ttl))
 	}
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n    %s\n)\n%s\n"+
-		"SETTINGS index_granularity = 8192, ttl_only_drop_parts = 1, non_replicated_deduplication_window = %d",
-		quoteTable(name), strings.Join(lines, ",\n    "), strings.Join(clauses, "\n"), dedupWindow)
+	settings := "SETTINGS index_granularity = 8192, ttl_only_drop_parts = 1"
+	if !b.Engine.IsReplicated() && !server.ReplicatesAll {
+		settings += fmt.Sprintf(", non_replicated_deduplication_window = %d", dedupWindow)
+	}
+	return fmt.Sprintf("(\n    %s\n)\n%s\n%s", strings.Join(lines, ",\n    "), strings.Join(clauses, "\n"), settings)
 }
 
 func (d definition) partitionKey() string { return "toDate(" + d.time + ")" }
@@ -78,5 +121,3 @@ func (d definition) ttl(age time.Duration) string {
 		return fmt.Sprintf("toDateTime(%s) + toIntervalSecond(%d)", d.time, int64(age/time.Second))
 	}
 }
-
-func quoteTable(name string) string { return sqltext.ParseTableName(name).String() }

@@ -9,15 +9,15 @@ const rowBytes = 32
 
 var newline = []byte{'\n'}
 
-// A Layout is a table with the columns and settings of the calls that may share an insert.
+// A Layout is a table with the columns of the calls that may share an insert.
 type Layout struct {
 	target rows.Target
 	opener byte
 }
 
 // NewLayout returns the layout of rows that are objects or, with columns, arrays.
-func NewLayout(table string, columns []string, settings map[string]string) *Layout {
-	layout := &Layout{rows.Target{Table: table, Format: rows.JSONEachRow, Columns: columns, Settings: settings}, '{'}
+func NewLayout(table string, columns []string) *Layout {
+	layout := &Layout{rows.Target{Table: table, Format: rows.JSONEachRow, Columns: columns}, '{'}
 	if len(columns) > 0 {
 		layout.target.Format, layout.opener = rows.JSONCompactEachRow, '['
 	}

@@ -15,7 +15,7 @@ func split(t *testing.T, body string, columns ...string) (rows []string, bad []i
 	t.Helper()
 	account := memory.Unlimited()
 	defer account.Close()
-	lines, err := Split(NewLayout("t", columns, nil), []byte(body), account, 1<<20, func(row int, _ string) error {
+	lines, err := Split(NewLayout("t", columns), []byte(body), account, 1<<20, func(row int, _ string) error {
 		bad = append(bad, row)
 		return nil
 	})
@@ -56,7 +56,7 @@ func TestALineThatCouldRunIntoItsNeighbourIsMalformed(t *testing.T) {
 
 func TestRefusalsNameTheirCause(t *testing.T) {
 	for body, want := range map[string]string{"{}\n{}\n{}": "--max-rows", "\xff\xfe{\x00}\x00": "UTF-16"} {
-		_, err := Split(NewLayout("t", nil, nil), []byte(body), memory.Unlimited(), 2, nil)
+		_, err := Split(NewLayout("t", nil), []byte(body), memory.Unlimited(), 2, nil)
 		if _, ok := errors.AsType[*protocol.Error](err); !ok || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v", body, err)
 		}

@@ -133,7 +133,7 @@ func (c *call) newRows(claim ledger.Claim) *batch.Call {
 	r := &c.request
 	return &batch.Call{
 		Caller: c, Claim: claim, Deadline: r.lastMoment, Piece: r.header.Piece,
-		DedupToken: r.header.DedupToken, SkipBadRows: r.header.SkipBadRows,
+		DedupToken: r.header.DedupToken, SkipBadRows: r.header.SkipBadRows, Settings: r.header.Settings,
 	}
 }
 

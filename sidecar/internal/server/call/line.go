@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/clickhouse"
+	"outrigger/sidecar/internal/clickhouse/sqltext"
 	"outrigger/sidecar/internal/write/batch"
 	diskqueue "outrigger/sidecar/internal/write/queue"
 	"outrigger/sidecar/internal/write/send"
@@ -149,10 +153,26 @@ func (c *call) wouldFailAlone(err *protocol.Error) bool {
 	header := &c.request.header
 	if err.Code == protocol.Misconfigured {
 		ownColumns := header.Columns != nil && clickhouse.MayBlameColumns(err.ClickHouseCode)
-		ownSettings := header.Settings != nil && clickhouse.MayBlameSettings(err.ClickHouseCode)
+		ownSettings := header.Settings != nil && clickhouse.MayBlameSettings(err.ClickHouseCode) && !c.mayBlameFile(err)
 		return ownColumns || ownSettings || clickhouse.BlamesKeys(err.ClickHouseCode)
 	}
 	return c.unreadable || (header.DedupToken != "" && send.IsTokenSpent(err))
+}
+
+// mayBlameFile reports whether a refused setting can be one of the config file's, which an operator can mend.
+func (c *call) mayBlameFile(err *protocol.Error) bool {
+	own := c.request.header.Settings
+	// The server's hint for an unknown name lists others.
+	message, _, _ := strings.Cut(err.Message, "Maybe you meant")
+	isNamed := func(name string) bool { return sqltext.Mentions(message, name) }
+	fromFile := slices.DeleteFunc(c.queue.target.SettingNames(), func(name string) bool {
+		_, replaced := own[name]
+		return replaced
+	})
+	if slices.ContainsFunc(fromFile, isNamed) {
+		return true
+	}
+	return len(fromFile) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(own)), isNamed)
 }
 
 // keep moves a call among the refused ones. If that fails it stays in the line.

@@ -84,14 +84,14 @@ func (r *request) check(unknownKey error, options *Options) error {
 		return protocol.Errorf(protocol.BadPayload, "insertRows needs a table, and takes no signal, contentEncoding or constants")
 	case isRows:
 		return clickhouse.CheckSettings(h.Settings)
-	case h.Table != "" || h.Columns != nil || h.Settings != nil || h.DedupToken != "":
-		return protocol.Errorf(protocol.BadPayload, "only insertRows takes a table, columns, settings or dedupToken")
-	case h.SkipBadRows && !r.inserts():
-		return protocol.Errorf(protocol.BadPayload, "only insert and insertRows take skipBadRows")
+	case h.Table != "" || h.Columns != nil || h.DedupToken != "":
+		return protocol.Errorf(protocol.BadPayload, "only insertRows takes a table, columns or dedupToken")
+	case (h.SkipBadRows || h.Settings != nil) && !r.inserts():
+		return protocol.Errorf(protocol.BadPayload, "only insert and insertRows take skipBadRows or settings")
 	case !slices.Contains(protocol.Signals, h.Signal):
 		return protocol.Errorf(protocol.BadPayload, "the signal is %.40q; it must be traces, logs, metrics or profiles", h.Signal)
 	}
-	return nil
+	return clickhouse.CheckSettings(h.Settings)
 }
 
 func (r *request) inserts() bool {

@@ -168,7 +168,7 @@ func (c *call) toLines() ([]rows.Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	layout := c.queue.target.Layout(c.request.header.Columns, c.request.header.Settings)
+	layout := c.queue.target.Layout(c.request.header.Columns)
 	maxRows := c.session.dispatcher.options.Config.MaxRows
 	segment, err := lines.Split(layout, text, c.body.account, maxRows, func(row int, cause string) error {
 		if refusal := c.insert.rows.Reject(row, cause); refusal != nil {

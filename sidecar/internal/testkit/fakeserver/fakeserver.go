@@ -15,6 +15,7 @@ import (
 	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/rows/mapping"
 )
 
 // An Insert is one attempt, as the server sees it.
@@ -127,14 +128,11 @@ func (s *Server) Avoid(string) {}
 // Destination implements write.Server.
 func (s *Server) Destination() string { return "clickhouse://fake:9000" }
 
-// Version implements write.Server.
-func (s *Server) Version(context.Context) (string, error) { return "", nil }
+// Create implements write.Server.
+func (s *Server) Create(context.Context, mapping.Mapping) error { return nil }
 
-// CreateDatabase implements write.Server.
-func (s *Server) CreateDatabase(context.Context) error { return nil }
-
-// Exec implements write.Server.
-func (s *Server) Exec(context.Context, string) error { return nil }
+// Finish implements write.Server.
+func (s *Server) Finish(context.Context, mapping.Mapping, *schema.Schema) error { return nil }
 
 // Close implements write.Server.
 func (s *Server) Close() {}

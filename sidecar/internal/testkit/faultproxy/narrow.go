@@ -16,17 +16,29 @@ var forwarded = []string{"query", "database", "compress", "decompress", "enable_
 // settings and the query's id from a request's URL. It answers 502 if the server does not answer.
 func StartNarrow(t T, target string) (addr string) {
 	t.Helper()
-	// net/http resets a connection that it gives up, so a Proxy stands between it and the server.
-	shield := Start(t, target)
-	server := httptest.NewServer(&httputil.ReverseProxy{
+	proxy, shield := reverseProxy(t, target, narrowed)
+	return serveHTTP(t, shield, proxy)
+}
+
+// unpooled keeps no connection, so that none goes stale when a server restarts.
+var unpooled = &http.Transport{DisableKeepAlives: true, DisableCompression: true, ExpectContinueTimeout: patience}
+
+// reverseProxy reaches its target through a shield, since net/http resets a connection that it gives up.
+func reverseProxy(t T, target string, filter func(url.Values) url.Values) (proxy http.Handler, shield *Proxy) {
+	t.Helper()
+	shield = Start(t, target)
+	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "http", Host: shield.Addr()})
-			r.Out.URL.RawQuery = narrowed(r.In.URL.Query()).Encode()
+			r.Out.URL.RawQuery = filter(r.In.URL.Query()).Encode()
 		},
-		// No connection is kept, so that none goes stale when the server restarts.
-		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, ExpectContinueTimeout: patience},
+		Transport: unpooled,
 		ErrorLog:  log.New(io.Discard, "", 0),
-	})
+	}, shield
+}
+
+func serveHTTP(t T, shield *Proxy, handler http.Handler) (addr string) {
+	server := httptest.NewServer(handler)
 	t.Cleanup(func() {
 		server.CloseClientConnections()
 		shield.Refuse()

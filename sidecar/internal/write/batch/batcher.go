@@ -3,6 +3,7 @@
 package batch
 
 import (
+	"fmt"
 	"math"
 	"sync"
 	"time"
@@ -72,6 +73,7 @@ type Batcher struct {
 type openKey struct {
 	layout    rows.Layout
 	partition int64
+	settings  string
 }
 
 // An openBatch still takes rows.
@@ -118,6 +120,9 @@ func (b *Batcher) Add(ranges Ranges, tables map[string]*Table, flush bool) *prot
 	if call.stopped() {
 		return call.whyStopped()
 	}
+	if len(call.Settings) > 0 {
+		call.settingsKey = fmt.Sprintf("%q", call.Settings)
+	}
 	call.arrived = time.Now()
 	call.pending = ranges.Count()
 	call.flushes = b.flushes
@@ -159,7 +164,7 @@ func (b *Batcher) Relieve() {
 // place puts the start of a range in its open batch, and returns the rest. If there is any, it has
 // sealed a batch to make room.
 func (b *Batcher) place(r Range) (rest Range) {
-	key := openKey{r.Rows.Layout(), r.Rows.Partition()}
+	key := openKey{r.Rows.Layout(), r.Rows.Partition(), r.Call.settingsKey}
 	open := b.open[key]
 	if open == nil && len(b.open) == maxOpen {
 		b.sealOpen(b.smallestOpen(), ByMemory)

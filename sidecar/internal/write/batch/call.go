@@ -42,6 +42,8 @@ type Call struct {
 	Deadline    time.Time
 	DedupToken  string
 	SkipBadRows bool
+	// Settings are its own for ClickHouse. All calls in a batch have the same.
+	Settings map[string]string
 	// Sequence is shared by the pieces of long rows, which are added in the order of Piece. For any
 	// other call it may be nil.
 	Sequence *Sequence
@@ -59,6 +61,8 @@ type Call struct {
 
 	// The batcher's lock guards these.
 	ownSequence Sequence
+	// settingsKey is Settings in a form that can be compared.
+	settingsKey string
 	arrived     time.Time
 	// flushes is the batcher's count of them when the call came.
 	flushes int

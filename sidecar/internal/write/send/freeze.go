@@ -56,9 +56,11 @@ func (s *Sender) measure(ctx context.Context, model *partsize.Model, sample []ro
 // freeze writes rows to the spool, under a new token or their caller's.
 func (s *Sender) freeze(ranges batch.Ranges) (*ledger.Batch, error) {
 	first := ranges[0]
+	target := first.Rows.Layout().Target()
+	target.Settings = s.options.Settings(target.Table, first.Call.Settings)
 	manifest := ledger.Manifest{
 		Destination: s.options.Destination,
-		Frozen:      rows.Frozen{Target: first.Rows.Layout().Target(), Rows: ranges.Count(), Token: first.Call.DedupToken},
+		Frozen:      rows.Frozen{Target: target, Rows: ranges.Count(), Token: first.Call.DedupToken},
 		Queued:      ranges.Has(func(call *batch.Call) bool { return call.Queued }),
 	}
 	return s.options.Ledger.Freeze(manifest, ranges.Shares(), s.encoder(ranges.Rows()))

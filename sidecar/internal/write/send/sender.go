@@ -31,6 +31,8 @@ type Server interface {
 type Options struct {
 	Server      Server
 	Destination ledger.Destination
+	// Settings returns those of an insert into a table, given its calls' own.
+	Settings func(table string, own map[string]string) map[string]string
 	// Slots are shared by all senders, since several tenants may use one server.
 	Slots      *Slots
 	MaxInserts int
