@@ -46,6 +46,9 @@ resources:
     memory: 64Mi
   limits:
     memory: 512Mi
+# In a pod that is Guaranteed, the sidecar requests its limits, so that the pod stays so. This is then its
+# CPU, unless resources.limits.cpu is set. 0 gives such a pod the resources above, and makes it Burstable.
+guaranteedCpu: 500m
 
 # The sidecar's identity. Set both to null where the platform assigns them and an fsGroup.
 runAsUser: 64317

@@ -25,6 +25,21 @@ function workload(kind, { metadata, spec }, fields) {
   };
 }
 
+function job({ metadata, spec }, fields) {
+  const template = { metadata, spec: { ...spec, restartPolicy: "Never" } };
+  return { apiVersion: "batch/v1", kind: "Job", metadata: { name: "app" }, spec: { template, ...fields } };
+}
+
+function cronJob({ spec }, fields) {
+  const timed = { schedule: "@daily", jobTemplate: { spec }, ...fields };
+  return { apiVersion: "batch/v1", kind: "CronJob", metadata: { name: "app" }, spec: timed };
+}
+
+const evictable = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+const evictableOf = (pod) => pod.metadata.annotations?.[evictable];
+const limits = { cpu: "500m", memory: "1Gi" };
+const sized = (resources, fields) => hostPod({ containers: [container("app", { resources })], ...fields });
+
 function hostChart(template) {
   const directory = scratch({
     "Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0, dependencies: [{name: outrigger}]}",
@@ -52,7 +67,8 @@ const byTemplate = (pod) => cluster.helm(["template", podChart], { pod, outrigge
 /** Admits the pod by both ways in, which must agree. */
 function inject(pod, namespace) {
   const admitted = cluster.admit(pod, namespace);
-  assert.deepEqual(cluster.admit(byTemplate(pod), namespace).spec, admitted.spec);
+  const templated = cluster.admit(byTemplate(pod), namespace);
+  assert.deepEqual([templated.spec, evictableOf(templated)], [admitted.spec, evictableOf(admitted)]);
   return admitted;
 }
 
@@ -208,6 +224,69 @@ describe("with the default values", () => {
     );
   });
 
+  test("a mistake in a Job or a CronJob is refused when it is applied", () => {
+    const mistaken = job(annotated({ memory: "lots" }));
+    assert.throws(() => cluster.admit(mistaken), /outrigger\/memory must be/);
+    assert.throws(() => cluster.admit(cronJob(mistaken)), /outrigger\/memory must be/);
+    cluster.admit(job(hostPod()));
+    cluster.admit(cronJob(job(hostPod())));
+  });
+
+  test("jobs are refused if two of their pods could share a claim", () => {
+    const pod = annotated({ state: "claim/queue" }, withFsGroup);
+    const forbid = { concurrencyPolicy: "Forbid" };
+    cluster.admit(job(pod));
+    cluster.admit(cronJob(job(pod), forbid));
+    const parallel = job(pod, { parallelism: 2 });
+    for (const shared of [parallel, cronJob(parallel, forbid), cronJob(job(pod))]) {
+      assert.throws(() => cluster.admit(shared), /one pod at a time/);
+    }
+  });
+
+  test("the Cluster Autoscaler may evict our emptyDir, and no volume of the pod's own", () => {
+    assert.equal(evictableOf(inject(hostPod())), "outrigger-state");
+    for (const [given, expected] of [
+      ["cache,tmp", "cache,tmp,outrigger-state"],
+      ["outrigger-state,tmp", "outrigger-state,tmp"],
+      ["", "outrigger-state"],
+    ]) {
+      assert.equal(evictableOf(inject(hostPod({ annotations: { [evictable]: given } }))), expected);
+    }
+    assert.equal(evictableOf(inject(hostPod({ volumes: [{ name: "outrigger-state", emptyDir: {} }] }))), undefined);
+    assert.equal(evictableOf(inject(annotated({ state: "claim/queue" }, withFsGroup))), undefined);
+  });
+
+  test("a Guaranteed pod stays Guaranteed, however it writes its resources", () => {
+    for (const requests of [undefined, limits, { cpu: 0.5, memory: "1024Mi" }, { memory: 1073741824 }]) {
+      const pod = inject(sized({ limits, requests }));
+      assert.equal(pod.status.qosClass, "Guaranteed");
+      const own = { cpu: "500m", memory: "512Mi" };
+      assert.deepEqual(sidecarOf(pod).resources, { limits: own, requests: own });
+    }
+    const budgeted = inject(sized({ limits }, { annotations: { "outrigger/memory": "256MiB" } }));
+    assert.deepEqual(
+      [budgeted.status.qosClass, sidecarOf(budgeted).resources.requests.memory],
+      ["Guaranteed", "576Mi"],
+    );
+  });
+
+  test("any other pod pays only the sidecar's small requests", () => {
+    for (const pod of [
+      sized({ limits, requests: { cpu: "100m" } }),
+      sized({ limits, requests: { cpu: 0 } }),
+      sized({ limits: { memory: "1Gi" } }),
+      sized({ limits }, { initContainers: [container("migrate")] }),
+      sized({ limits }, { resources: { limits: { cpu: 2, memory: "2Gi" }, requests: { cpu: 2, memory: "2Gi" } } }),
+    ]) {
+      assert.deepEqual(sidecarOf(inject(pod)).resources.requests, { cpu: "50m", memory: "64Mi" });
+    }
+  });
+
+  test("the manual's autoscaler is admitted, and reads the host's container alone", () => {
+    const { spec } = cluster.admit(manualBlock("kubernetes.md", "HorizontalPodAutoscaler"));
+    assert.equal(spec.metrics[0].containerResource.container, "app");
+  });
+
   test("the state is in an emptyDir that no size limit can evict, in a claim, or in a volume of the pod", () => {
     const mountPath = "/var/lib/outrigger";
     const plain = inject(hostPod());
@@ -326,8 +405,20 @@ describe("with most values set", () => {
     assert.equal(sidecar.resources.limits.memory, "192Mi");
   });
 
+  test("in a Guaranteed pod the sidecar requests the CPU limit of the values", () => {
+    assert.deepEqual(sidecarOf(inject(sized({ limits }))).resources.requests, { cpu: "2", memory: "320Mi" });
+  });
+
   test("namespaces outside the selector are left alone", () => {
     assert.equal(sidecarOf(cluster.admit(annotated({ threads: "many" }), "default")), undefined);
+  });
+});
+
+describe("without CPU for Guaranteed pods", () => {
+  install({ guaranteedCpu: 0 });
+
+  test("they become Burstable", () => {
+    assert.equal(inject(sized({ limits })).status.qosClass, "Burstable");
   });
 });
 

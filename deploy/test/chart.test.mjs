@@ -61,7 +61,7 @@ test("the chart knows every flag of serve", () => {
   ].map((m) => m[1]);
   const setByChart = ["socket", "clickhouse", "config", "threads", "memory", "state-dir", "metrics", "password-file"];
   // These need something that a pod may lack, so they belong in its own config file.
-  const leftToConfig = ["profiling", "ca-file", "cert-file", "key-file"];
+  const leftToConfig = ["profiling", "ca-file", "cert-file", "key-file", "token-file"];
   const known = [...setByChart, ...leftToConfig, ...Object.keys(schema.properties.settings.properties)];
   assert.deepEqual(flags.filter((flag) => flag !== "help").sort(), known.sort());
 });

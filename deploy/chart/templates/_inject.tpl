@@ -31,6 +31,7 @@ Returns a pod template (metadata and spec, as YAML) with the sidecar added, just
 {{- if and (eq $label "true") (not (has "outrigger" $names)) -}}
   {{- $own := include "outrigger.podValues" (dict "chart" $chart "pod" $pod "ports" $ports) | fromJson -}}
   {{- $additions := include "outrigger.additions" (dict "chart" $chart "pod" $own) | fromYaml -}}
+  {{- if eq $own.state "emptyDir" }}{{ include "outrigger.allowEviction" $pod }}{{ end -}}
   {{- include "outrigger.append" (list $spec $additions.spec) -}}
 
   {{- $hosts := $own.containers | nospace | splitList "," | compact -}}
@@ -49,6 +50,18 @@ Returns a pod template (metadata and spec, as YAML) with the sidecar added, just
   {{- end -}}
 {{- end -}}
 {{- toYaml $pod -}}
+{{- end -}}
+
+{{/* Lists the state's emptyDir as safe to evict, unless the pod brings that volume itself. */}}
+{{- define "outrigger.allowEviction" -}}
+{{- $own := list -}}
+{{- range .spec.volumes }}{{ $own = append $own .name }}{{ end -}}
+{{- $key := include "outrigger.evictableVolumes" . -}}
+{{- $annotations := .metadata.annotations | default dict -}}
+{{- $listed := get $annotations $key | default "" | splitList "," | compact -}}
+{{- if not (has "outrigger-state" (concat $own $listed)) -}}
+  {{- $_ := set .metadata "annotations" (set $annotations $key (append $listed "outrigger-state" | join ",")) -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Appends to the lists of the first map those items of the second that they lack. */}}
@@ -87,8 +100,11 @@ Returns a pod template (metadata and spec, as YAML) with the sidecar added, just
 {{- end -}}
 
 {{- $budget := mul (regexFind "^[0-9]+" $own.memory | atoi) (contains "G" $own.memory | ternary 1024 1) -}}
-{{- $_ := set $own "memoryRequest" ($budget | empty | ternary (include "outrigger.text" $values.resources.requests.memory) (printf "%dMi" $budget)) -}}
-{{- $_ := set $own "memoryLimit" ($budget | empty | ternary (include "outrigger.text" $values.resources.limits.memory) (printf "%dMi" (add 64 (mul 2 $budget)))) -}}
+{{- $request := ($budget | empty | ternary (include "outrigger.text" $values.resources.requests.memory) (printf "%dMi" $budget)) -}}
+{{- $limit := ($budget | empty | ternary (include "outrigger.text" $values.resources.limits.memory) (printf "%dMi" (add 64 (mul 2 $budget)))) -}}
+{{- $guaranteed := and (not (empty $values.guaranteedCpu)) (eq (include "outrigger.isGuaranteed" .pod.spec) "true") -}}
+{{- $sizes := dict "values" $values "memoryRequest" $request "memoryLimit" $limit "guaranteed" $guaranteed -}}
+{{- $_ := set $own "resources" (include "outrigger.resources" $sizes | fromJson) -}}
 
 {{- $port := atoi $own.metricsPort -}}
 {{- if or (has $port .ports) (and .pod.spec.hostNetwork (not (get $given "outrigger/metrics-port"))) }}{{ $port = 0 }}{{ end -}}

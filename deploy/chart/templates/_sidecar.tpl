@@ -9,10 +9,6 @@ The policy passes expressions (see _cel.tpl), so here they may only be tested an
 {{- $pod := .pod -}}
 {{- $socket := "/run/outrigger/outrigger.sock" -}}
 {{- $ping := dict "command" (list "outrigger" "ping" "--timeout" "5s") -}}
-{{- $resources := deepCopy ($values.resources | default dict) -}}
-{{- range $kind, $memory := dict "requests" $pod.memoryRequest "limits" $pod.memoryLimit -}}
-  {{- $_ := set $resources $kind (set (get $resources $kind | default dict) "memory" $memory) -}}
-{{- end -}}
 spec:
   # Appended, so that it is stopped before a service mesh's proxy, which its last flush needs.
   initContainers:
@@ -51,7 +47,7 @@ spec:
       # No readiness probe: it would count towards the pod's readiness.
       startupProbe: {exec: {{ toJson $ping }}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 60}
       livenessProbe: {exec: {{ toJson $ping }}, periodSeconds: 30, timeoutSeconds: 10, failureThreshold: 4}
-      resources: {{ toJson $resources }}
+      resources: {{ toJson $pod.resources }}
       securityContext:
         {{- range $key, $id := pick $values "runAsUser" "runAsGroup" }}
         {{- if $id }}
@@ -105,6 +101,27 @@ host:
     {{- end }}
   volumeMounts:
     - {name: outrigger-socket, mountPath: {{ dir $socket }}, readOnly: true}
+{{- end -}}
+
+{{/*
+The sidecar's resources, as JSON, from .values, .memoryRequest and .memoryLimit. A pod is Guaranteed only if
+each of its containers requests just its limits, so with .guaranteed the sidecar does.
+*/}}
+{{- define "outrigger.resources" -}}
+{{- $resources := deepCopy .values.resources -}}
+{{- $_ := set $resources.requests "memory" (.guaranteed | ternary .memoryLimit .memoryRequest) -}}
+{{- $_ := set $resources.limits "memory" .memoryLimit -}}
+{{- if .guaranteed -}}
+  {{- $cpu := $resources.limits.cpu | default .values.guaranteedCpu -}}
+  {{- $_ := set $resources.requests "cpu" $cpu -}}
+  {{- $_ := set $resources.limits "cpu" $cpu -}}
+{{- end -}}
+{{- toJson $resources -}}
+{{- end -}}
+
+{{/* The Cluster Autoscaler keeps a node for any emptyDir on disk that this annotation does not list. */}}
+{{- define "outrigger.evictableVolumes" -}}
+cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes
 {{- end -}}
 
 {{/* Why a pod is refused that keeps its state on a volume which the sidecar could not write to. */}}

@@ -3,11 +3,13 @@
 {{- range list "threads" "memory" "disabled" "metricsAddress" -}}
   {{- $_ := set $pod . (dict "cel" (print "variables." .) "if" (printf "variables.%s != ''" .)) -}}
 {{- end -}}
-{{- range list "secret" "configMap" "memoryRequest" "memoryLimit" "stateVolume" "stateSubPath" -}}
+{{- range list "secret" "configMap" "resources" "stateVolume" "stateSubPath" -}}
   {{- $_ := set $pod . (dict "cel" (print "variables." .)) -}}
 {{- end -}}
 {{- $_ := set $pod "stateEmptyDir" (dict "cel" "variables.stateVolume" "if" "!variables.state.matches('^(claim|volume)/')") -}}
 {{- $_ := set $pod "stateClaim" (dict "cel" "{'claimName': variables.state.split('/')[1]}" "if" "variables.state.startsWith('claim/')") -}}
+{{- $sizes := dict "values" .Values "memoryRequest" (dict "cel" "variables.memoryRequest") "memoryLimit" (dict "cel" "variables.memoryLimit") -}}
+{{- $evictable := include "outrigger.evictableVolumes" . -}}
 {{- $additions := include "outrigger.additions" (dict "chart" . "pod" $pod) | fromYaml -}}
 apiVersion: {{ include "outrigger.policyAPI" . }}
 kind: MutatingAdmissionPolicy
@@ -44,6 +46,24 @@ spec:
     - name: memoryLimit
       expression: >-
         variables.budget == 0 ? {{ include "outrigger.text" .Values.resources.limits.memory | toJson }} : string(2 * variables.budget + 64) + 'Mi'
+    # A pod's own resources decide its class alone. A missing request has become the limit by now.
+    - name: guaranteed
+      expression: >-
+        {{ not (empty .Values.guaranteedCpu) }} && dyn(object).spec.?resources.orValue({}) == {}
+        && (object.spec.containers + object.spec.?initContainers.orValue([])).all(c, ['cpu', 'memory'].all(name,
+          quantity(dyn(c).?resources.?limits[?name].orValue('0')).isGreaterThan(quantity('0'))
+          && quantity(dyn(c).resources.limits[name]).compareTo(quantity(dyn(c).resources.?requests[?name].orValue('0'))) == 0))
+    - name: resources
+      expression: >-
+        variables.guaranteed
+        ? dyn({{ include "outrigger.cel" (include "outrigger.resources" (set $sizes "guaranteed" (not (empty .Values.guaranteedCpu))) | fromJson) }})
+        : dyn({{ include "outrigger.cel" (include "outrigger.resources" (set $sizes "guaranteed" false) | fromJson) }})
+    - name: evictable
+      expression: object.metadata.?annotations[?'{{ $evictable }}'].orValue('').split(',').filter(name, name != '')
+    - name: allowsEviction
+      expression: >-
+        variables.state == 'emptyDir' && !('outrigger-state' in variables.evictable)
+        && !object.spec.?volumes.orValue([]).exists(v, v.name == 'outrigger-state')
     # The sidecar starts first, so it must not take a port that the host or the node may want.
     - name: port
       expression: >-
@@ -67,6 +87,10 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: |-
+          (!variables.allowsEviction ? [] :
+            (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}]) +
+            [JSONPatch{op: 'add', path: '/metadata/annotations/{{ replace "/" "~1" $evictable }}',
+              value: (variables.evictable + ['outrigger-state']).join(',')}]) +
           {{- range $field, $items := $additions.spec }}
           (has(object.spec.{{ $field }}) ? [] : [JSONPatch{op: 'add', path: '/spec/{{ $field }}', value: []}]) +
           {{ include "outrigger.cel" $items }}

@@ -1,5 +1,6 @@
 {{- if .Values.policy.enabled -}}
 {{- $annotations := include "outrigger.annotations" . | fromYaml -}}
+{{- $pod := "dyn(object).spec.?jobTemplate.orValue(dyn(object)).spec.?template.orValue(dyn(object))" -}}
 {{- $known := list -}}
 {{- range $annotations }}{{ $known = append $known .name }}{{ end -}}
 # Refuses a mistyped label or annotation. Workloads are checked too, so that `kubectl apply` says
@@ -16,12 +17,15 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
       - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, daemonsets]}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs]}
+      # A Job's template cannot change.
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}
   matchConditions:
     - name: asks-for-the-sidecar
-      expression: dyn(object).spec.?template.orValue(dyn(object)).?metadata.?labels[?'outrigger/inject'].orValue('false') != 'false'
+      expression: {{ $pod }}.?metadata.?labels[?'outrigger/inject'].orValue('false') != 'false'
   variables:
     - name: pod
-      expression: dyn(object).spec.?template.orValue(dyn(object))
+      expression: {{ $pod }}
     - name: given
       expression: variables.pod.metadata.?annotations.orValue({})
     - name: unknown
@@ -39,8 +43,12 @@ spec:
         || (!variables.hasClaimForEachPod && variables.stateVolumes.exists(v, has(v.persistentVolumeClaim)))
     - name: runsOnePodAtATime
       expression: >-
-        request.kind.kind == 'Pod' || (dyn(object).spec.?replicas.orValue(1) <= 1
-          && (request.kind.kind == 'StatefulSet' || dyn(object).spec.?strategy.?type.orValue('') == 'Recreate'))
+        request.kind.kind == 'Pod' ? true
+        : request.kind.kind == 'Job' ? dyn(object).spec.?parallelism.orValue(1) <= 1
+        : request.kind.kind == 'CronJob'
+          ? dyn(object).spec.jobTemplate.spec.?parallelism.orValue(1) <= 1 && dyn(object).spec.concurrencyPolicy == 'Forbid'
+        : dyn(object).spec.?replicas.orValue(1) <= 1
+          && (request.kind.kind == 'StatefulSet' || dyn(object).spec.?strategy.?type.orValue('') == 'Recreate')
   validations:
     - expression: variables.pod.metadata.labels['outrigger/inject'] == 'true'
       message: the label outrigger/inject must be "true" or "false"
@@ -61,7 +69,7 @@ spec:
     - expression: "!variables.hasOneClaim || variables.runsOnePodAtATime"
       message: >-
         the claim of outrigger/state serves one pod at a time: use one replica and the strategy Recreate,
-        or a StatefulSet's volumeClaimTemplate
+        a StatefulSet's volumeClaimTemplate, or a job with parallelism 1 and, in a CronJob, concurrencyPolicy Forbid
     {{- if .Values.runAsGroup }}
     - expression: variables.state == 'emptyDir' || variables.pod.spec.?securityContext.?fsGroup.hasValue()
       message: {{ include "outrigger.needsFsGroup" . }}
