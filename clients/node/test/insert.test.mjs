@@ -36,6 +36,14 @@ test("a body may be a view into a larger buffer, short or chunked", async (t) =>
   }
 });
 
+test("settings reach ClickHouse", async (t) => {
+  const outrigger = client(t, { socket });
+  const logs = payload("logs", { items: 2 });
+  assert.deepEqual(await outrigger.insert(logs, { settings: { insert_quorum: 0 } }), receipt(2));
+  const unknown = await failure(outrigger.insert(logs, { settings: { insert_qorum: 2 } }), "misconfigured");
+  assert.match(unknown.message, /insert_qorum/);
+});
+
 test("a bad call fails alone, and handling either promise handles it", async (t) => {
   const outrigger = client(t, { socket });
   const good = outrigger.insert({ ...traces, body: gzipSync(traces.body), contentEncoding: "gzip" });
