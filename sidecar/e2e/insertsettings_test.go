@@ -60,9 +60,10 @@ func TestQueuedCallsWaitOutABadSettingOfTheFile(t *testing.T) {
 			s.rows(table, numbers(1, 1), outrigger.RowsOptions{Ack: outrigger.Queued}).want(t, 1)
 			s.rows(table, numbers(9, 1), plainRows).wantError(t, outrigger.Misconfigured)
 
+			s.writeConfig("max-wait: 100ms\nsettings: {insert_quorum: 0}")
+			eventually(t, "the waiting calls to land", func() bool { return db.Count(table) == 2 })
+
 			// A call's own fault is still its own, and holds up no other.
-			s.process.Kill()
-			s.start("--config", s.writeConfig("max-wait: 100ms\nsettings: {insert_quorum: 0}"))
 			for _, own := range []map[string]string{{"insert_qorum": "2"}, {"max_threads": "many"}, {"insert_null_as_default": "perhaps"}} {
 				s.rows(table, numbers(9, 1), outrigger.RowsOptions{Ack: outrigger.Queued, Settings: own}).want(t, 1)
 			}

@@ -55,13 +55,13 @@ func TestReplicasGetTheBuiltinTablesOnTheirCluster(t *testing.T) {
 
 	s := newSidecar(t)
 	printed := must(exec.Command(sidecarBinary(), "schema", "traces", "--clickhouse", urlOf(cluster.Addrs...), "--config", s.writeConfig(onCluster)).Output())
-	var ran string
+	var ran strings.Builder
 	for _, statement := range cluster.Statements() {
 		sql, _, _ := strings.Cut(statement, "\nFORMAT Native")
-		ran += sql + ";\n\n"
+		ran.WriteString(sql + ";\n\n")
 	}
-	if ran != string(printed) {
-		t.Fatalf("the sidecar ran\n%s\nand schema prints\n%s", ran, printed)
+	if ran.String() != string(printed) {
+		t.Fatalf("the sidecar ran\n%s\nand schema prints\n%s", &ran, printed)
 	}
 
 	// The default path in Keeper has the table's UUID, so a new replica must be given that.
