@@ -37,10 +37,16 @@ func (d *destination) checkOwnReplicas(ctx context.Context, table string, store 
 	}
 }
 
+const replicasGrant = "SELECT ON system.replicas"
+
+func (d *destination) askForReplicasGrant() {
+	d.report.warn(advise("run:", d.grant(replicasGrant)),
+		"The user may not look at replicas, so they are not checked here. A lost reply is then marked maybeDuplicated, and with a restart is stored twice.")
+}
+
 func (d *destination) cannotSeeReplicas(err error) {
 	if clickhouse.IsDenied(err) {
-		d.report.warn(advise("run:", d.grant("SELECT ON system.replicas")),
-			"The user may not look at replicas, so they are not checked here. A lost reply is then marked maybeDuplicated, and with a restart is stored twice.")
+		d.askForReplicasGrant()
 		return
 	}
 	d.report.warn(advise("check that each server reaches its Keeper, and run this again."), "The replicas cannot be checked: %s", sentence(err))
@@ -89,6 +95,7 @@ func (d *destination) checkReplicaHealth(table string, replicas []replica) {
 func (d *destination) settingsOf(table string) map[string]string {
 	settings := map[string]string{}
 	maps.Copy(settings, d.client.Settings())
+	maps.Copy(settings, d.tenant.InsertSettings.For(table, nil))
 	return settings
 }
 

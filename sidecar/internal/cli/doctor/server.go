@@ -118,7 +118,12 @@ func (d *destination) checkServer(ctx context.Context, address, version string) 
 		d.report.warn(advise("upgrade it."), "ClickHouse %s at %s is older than %s, the oldest on which receipts are promised to be true.",
 			version, address, clickhouse.OldestVersion)
 	}
-	if err := d.client.ProbeSettings(ctx, address, d.settingsOf("")); err != nil {
+	d.checkSettings(ctx, address, "")
+}
+
+// checkSettings proves that an address gets what an insert into a table carries. Without a table, that is the tenant's.
+func (d *destination) checkSettings(ctx context.Context, address, table string) {
+	if err := d.client.ProbeSettings(ctx, address, d.settingsOf(table)); err != nil {
 		d.report.fail(advise("have any proxy pass each statement on as it is, and mend the setting or the constraint in the user's profile that is named."),
 			"An insert's token and settings do not take effect at %s: %s", address, sentence(err))
 	}

@@ -60,6 +60,26 @@ func TestEachAddressHasItsOwnTablesChecked(t *testing.T) {
 		"differ in the definition of otel.forgetful", "forgetful does not deduplicate", "run on each server that has the table")
 }
 
+func TestTheCreationOfBuiltinTablesIsForeseen(t *testing.T) {
+	db := chtest.Shared(t)
+	socket := startSidecar(t, db.TCPURL())
+	other := faultproxy.Start(t, db.TCPAddr())
+	with := func(yaml string) map[string]string {
+		return map[string]string{"socket": socket, "clickhouse": withAddress(db.TCPURL(), db.TCPAddr(), other.Addr()), "config": configFile(t, yaml)}
+	}
+	const replicated = "builtin: {engine: \"ReplicatedMergeTree('/{table}', '{replica}')\"}"
+	examine(t, with("{}"), false, "will not be created, as each address would get only some", "engine: ReplicatedMergeTree")
+	examine(t, with("builtin: {engine: MergeTree}"), true, "warn They will not be replicated")
+	examine(t, with("builtin: {engine: ReplicatedMergeTree, cluster: typo}"), false, "does not know the cluster typo")
+	examine(t, with(replicated), true, "note Without insert_quorum", "All is well.")
+	if output := examine(t, with(replicated+"\nsettings: {insert_quorum: 2}"), true, "All is well."); strings.Contains(output, "note") {
+		t.Error("a quorum is overlooked")
+	}
+	examine(t, with(replicated+"\nsettings: {insert_quorm: 2}"), false, "settings do not take effect", "insert_quorm")
+	other.Refuse()
+	examine(t, with(replicated), false, "are created only while every address answers")
+}
+
 func TestTheMembersOfAClusterAreChecked(t *testing.T) {
 	far := chtest.Start(t, chtest.Options{})
 	link := faultproxy.Start(t, far.TCPAddr())

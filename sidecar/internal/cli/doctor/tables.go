@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -17,10 +16,8 @@ import (
 	"outrigger/sidecar/internal/rows/mapping"
 )
 
-const schemaRecipe = "outrigger schema | clickhouse-client"
-
 func (d *destination) checkMappedTables(ctx context.Context) {
-	var missing []string
+	var missing []mapping.Mapping
 	var reason error
 	// To a user without a grant on it, a table that is missing looks like one that is there.
 	mayExist := func(s sighting) bool {
@@ -32,44 +29,13 @@ func (d *destination) checkMappedTables(ctx context.Context) {
 			d.checkTable(ctx, m, sightings)
 			continue
 		}
-		missing = append(missing, m.Table)
+		missing = append(missing, m)
 		if err := sightings[0].err; reason == nil || clickhouse.IsDenied(err) {
 			reason = err
 		}
 	}
 	if missing != nil {
 		d.checkCreation(ctx, missing, reason)
-	}
-}
-
-// checkCreation judges the built-in tables that are not there.
-func (d *destination) checkCreation(ctx context.Context, missing []string, reason error) {
-	names, all := strings.Join(missing, ", "), "*"
-	byHand := []string{schemaRecipe}
-	if database := sqltext.QuoteName(d.client.Database()); d.client.Database() != "" {
-		all = database + ".*"
-		byHand = []string{schemaRecipe + " --database " + d.client.Database()}
-		if clickhouse.IsMissingDatabase(reason) {
-			byHand = slices.Insert(byHand, 0, "CREATE DATABASE "+database+";")
-		}
-	}
-	// One who sends a single signal, or rows alone, has no use for the other tables.
-	say := d.report.fail
-	if len(missing) < len(d.tenant.Mappings) {
-		say = d.report.warn
-	}
-	const unlessUnused = "unless these signals are never sent, "
-	switch {
-	case clickhouse.IsDenied(reason):
-		say(advise(unlessUnused+"run:", d.grant("INSERT ON "+all)), "The user has no grant on %s.", names)
-	case !d.tenant.CreateTables:
-		say(advise(unlessUnused+"create them:", byHand...), "These tables are missing, and --create-tables is off: %s.", names)
-	case d.client.Lacks(ctx, "CREATE TABLE ON "+d.client.QuoteTable(missing[0])), d.client.Lacks(ctx, "TABLE ENGINE ON MergeTree"),
-		clickhouse.IsMissingDatabase(reason) && d.client.Lacks(ctx, "CREATE DATABASE ON "+all):
-		say(advise(unlessUnused+"create them as a user who may:", byHand...), "These tables are missing, and the user may not create them: %s.", names)
-	default:
-		d.report.pass("The first insert of its signal creates each of these: %s.", names)
-		d.checkCounting()
 	}
 }
 
@@ -111,6 +77,7 @@ func (d *destination) checkDefinition(ctx context.Context, m mapping.Mapping, s 
 				"%s: a view runs with the inserter's rights, and the user may not read its source.", m.Table)
 		}
 	}
+	d.checkSettings(ctx, s.address, m.Table)
 	d.checkColumns(m, s.Schema)
 	for _, store := range s.Stores {
 		d.checkDeduplication(subjectOf(m.Table, store), store)

@@ -3,6 +3,7 @@ package create
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"outrigger/sidecar/internal/clickhouse"
@@ -31,6 +32,18 @@ func (c *Creator) Create(ctx context.Context, m mapping.Mapping) error {
 			"set builtin.engine to ReplicatedMergeTree and builtin.cluster to the cluster's name, or create the tables yourself", len(j.places))
 	}
 	return j.run(ctx)
+}
+
+// ErrWouldScatter is Foresee's word for the refusal to create a plain table at each of several addresses.
+var ErrWouldScatter = errors.New("each address would get only some of the rows")
+
+// Foresee returns what would stop Create before its first statement, and changes nothing.
+func (c *Creator) Foresee(ctx context.Context, m mapping.Mapping) error {
+	j, err := c.plan(ctx, m)
+	if err == nil && j.wouldScatter() {
+		return ErrWouldScatter
+	}
+	return err
 }
 
 // Finish makes what is missing beside a built-in table that exists: its view, the view's target, or
