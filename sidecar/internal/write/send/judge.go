@@ -39,6 +39,8 @@ type attempt struct {
 	confirms bool
 	// othersLeft means that some other address has not yet been found to lack the table.
 	othersLeft bool
+	// hasOldSettings means that an earlier sidecar froze the batch with settings, which nobody can mend any more.
+	hasOldSettings bool
 	// counters are read after a repeat that needs them, at countedAt.
 	counters  clickhouse.Counters
 	countedAt time.Time

@@ -65,6 +65,8 @@ func afterRefusal(v verdict, a *attempt, refusal *clickhouse.Error, viewsIgnored
 		return fail
 	case refusal.Cause == clickhouse.Transient:
 		return retry
+	case refusal.Cause == clickhouse.Setup && a.hasOldSettings && clickhouse.MayBlameSettings(refusal.Code):
+		return fail
 	case refusal.Cause == clickhouse.Setup && v == unknown:
 		// Only this token can settle an open attempt, so the batch waits for the fault to be mended.
 		return retry
