@@ -56,7 +56,7 @@ func (c *Client) countPlain(ctx context.Context, address, cluster string, total 
 		if err != nil {
 			total.Complete = false
 			total.PartsWritten = -1
-			return nil
+			return nil //nolint:nilerr // Complete tells of it
 		}
 		total.Uptime = min(total.Uptime, seconds(uptime))
 	}

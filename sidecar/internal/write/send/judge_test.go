@@ -55,6 +55,7 @@ var (
 	blindReboot = clickhouse.Counters{Complete: true, Uptime: time.Second, PartsWritten: -1}
 	shardIsDown = clickhouse.Counters{Uptime: time.Hour, PartsWritten: -1}
 
+	errBadSetting  = &clickhouse.Error{Class: clickhouse.Setup, Cause: clickhouse.Setup, Code: int(proto.ErrUnknownSetting)}
 	errLacksTable  = &clickhouse.Error{Class: clickhouse.Setup, Cause: clickhouse.Setup, Code: int(proto.ErrUnknownTable)}
 	errLostReply   = &clickhouse.Error{MaybeWritten: true}
 	errRefused     = &clickhouse.Error{}
@@ -101,6 +102,7 @@ func TestVerdictsAndSteps(t *testing.T) {
 
 		"a refusal clears no earlier attempt": {attempt: attempt{before: lostOnce, err: errRefused}, verdict: unknown, step: retry},
 		"an open batch outwaits a setup":      {attempt: attempt{before: lostOnce, err: errNoTable}, verdict: unknown, step: retry},
+		"but not its own frozen settings":     {attempt: attempt{before: lostOnce, err: errBadSetting, hasOldSettings: true}, verdict: unknown, step: fail},
 		"nor does a new token clear one":      {attempt: attempt{before: newToken, err: errRefused}, verdict: unknown, step: retry},
 		"a new token succeeds":                {attempt: attempt{before: newToken, report: stored}, verdict: maybeTwice, step: land},
 
