@@ -79,6 +79,21 @@ func TestAViewThatRefusesTwoCallsTakesNoneAndSaysSo(t *testing.T) {
 	})
 }
 
+func TestACopyInAPartitionOfTheClockIsMarked(t *testing.T) {
+	overBoth(t, func(t *testing.T, db *chtest.DB, url, address string) {
+		db.Exec("CREATE TABLE numbers (n UInt64, at DateTime DEFAULT CURRENT_TIMESTAMP) ENGINE = MergeTree PARTITION BY at ORDER BY n" + deduplicated)
+		proxy := faultproxy.Start(t, address)
+		result := cutAfterCommit(serve(t, proxy.URL(url)), proxy, db, plainRows)
+		eventually(t, "the next second", func() bool { return db.Count("numbers WHERE at < now()") > 0 })
+		proxy.Resume()
+		v := result()
+		if rows := db.Count("numbers"); rows != 200 {
+			t.Fatalf("%d rows", rows)
+		}
+		v.wantDoubt(t)
+	})
+}
+
 func TestACopyInTheTargetOfAViewIsMarked(t *testing.T) {
 	t.Parallel()
 	shard := chtest.Start(t, chtest.Options{})

@@ -10,7 +10,9 @@ import (
 
 var (
 	volatileFunction = regexp.MustCompile(
-		`(?i)^(rand|generate|now|today|yesterday|current_?(date|timestamp)|UTC_?timestamp|rowNumberIn|blockNumber|hostName|serverUUID)`)
+		`(?i)^(rand|generate|now|today|yesterday|current_?(date|timestamp)|curdate|localtime|UTC_?timestamp|rowNumberIn|blockNumber|hostName|serverUUID)`)
+	// bareClock is a function that needs no brackets. A column of the same name hides it.
+	bareClock = regexp.MustCompile(`(?i)^(now|today|current_date|current_timestamp|curdate|localtime|localtimestamp)$`)
 	// choosingFunction is an aggregate that picks one row's value, which may then decide a partition.
 	choosingFunction = regexp.MustCompile(`(?i)^(min|max|any|arg|first_value|last_value)`)
 )
@@ -36,6 +38,9 @@ func (d *definition) isVolatile(sql string, inserted volatility) bool {
 		names, _ := sqltext.Words(pending[0])
 		for _, name := range names {
 			column := d.column(name)
+			if column == nil && bareClock.MatchString(name) {
+				return true
+			}
 			if column == nil || seen[name] {
 				continue
 			}
