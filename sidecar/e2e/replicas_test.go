@@ -95,8 +95,31 @@ func TestReplicasAnywhereStoreOnceAfterAFailover(t *testing.T) {
 	for _, protocol := range protocols {
 		r.Create(replicatedNumbers(protocol, ""))
 		p := proxyBoth(t, r, protocol)
-		loseReply(serve(t, p.url), p.proxies[0], protocol, plainRows)().want(t, 100)
-		wantOnce(t, r.DBs[1], protocol, "n", 100)
+		s := serve(t, p.url)
+		s.rows(protocol, numbers(1000, 1), plainRows).want(t, 1) // gives the baseline time on a slow machine
+		loseReply(s, p.proxies[0], protocol, plainRows)().want(t, 100)
+		wantOnce(t, r.DBs[1], protocol+" WHERE n < 100", "n", 100)
+	}
+}
+
+func TestReplicasOfDifferentShardsMarkARepeatThatMoves(t *testing.T) {
+	t.Parallel()
+	r := chtest.StartReplicas(t, chtest.Options{})
+	for _, protocol := range protocols {
+		for shard, db := range r.DBs {
+			db.Exec(fmt.Sprintf("CREATE TABLE %s (n UInt64) ENGINE = ReplicatedMergeTree('/shards/%d/%[1]s', 'only') ORDER BY n", protocol, shard))
+		}
+		p := proxyBoth(t, r, protocol)
+		s := serve(t, p.url)
+		s.rows(protocol, numbers(1000, 1), plainRows).want(t, 1)
+		p.proxies[0].Refuse()
+		result := loseReply(s, p.proxies[1], protocol, plainRows)
+		p.proxies[0].Resume()
+		v := result()
+		for _, db := range r.DBs {
+			wantOnce(t, db, protocol+" WHERE n < 100", "n", 100)
+		}
+		v.wantDoubt(t)
 	}
 }
 

@@ -37,7 +37,7 @@ type baselines struct {
 	gauges map[string]*gauge
 }
 
-// A gauge is the baseline of some tables.
+// A gauge is the baseline of some tables at one address.
 type gauge struct {
 	baseline baseline
 	askedAt  time.Time
@@ -76,10 +76,7 @@ func (b *baselines) before(ctx context.Context, address string, table *schema.Sc
 
 // refresh starts a reading if one is due. It returns that reading only while there is no baseline.
 func (b *baselines) refresh(address string, table *schema.Schema) (*gauge, *reading) {
-	key := fmt.Sprint(table.Sites)
-	if !table.IsReplicated() {
-		key += address
-	}
+	key := fmt.Sprint(address, table.Sites)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	g := b.gauges[key]

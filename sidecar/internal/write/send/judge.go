@@ -58,7 +58,7 @@ func deduplicates(table *schema.Schema) bool { return table.DedupWindow > 0 && !
 func withAttempt(record ledger.Attempt, table *schema.Schema, address string, before baseline, now time.Time) ledger.Attempt {
 	if isOpen(record) {
 		record.Moved = record.Moved || address != record.Address
-		record.Doubt = record.Doubt || !deduplicates(table) || (record.Moved && !table.IsReplicated())
+		record.Doubt = record.Doubt || !deduplicates(table) || (record.Moved && !sharesTokens(record, table, before))
 	} else {
 		record = withBaseline(record, before)
 		record.Since = now.UnixMilli()
@@ -66,6 +66,13 @@ func withAttempt(record ledger.Attempt, table *schema.Schema, address string, be
 	record.Address = address
 	record.Sends++
 	return record
+}
+
+// sharesTokens reports whether another address, which has this baseline, can know the record's token.
+// One that belongs to another shard has other logs in Keeper.
+func sharesTokens(record ledger.Attempt, table *schema.Schema, there baseline) bool {
+	logs := there.counters.Replicas.Logs
+	return table.IsReplicated() && (logs == record.Logs || logs == 0 || record.Logs == 0)
 }
 
 func withBaseline(record ledger.Attempt, before baseline) ledger.Attempt {

@@ -51,6 +51,7 @@ var (
 	partIsLost  = clickhouse.Counters{Complete: true, Uptime: time.Second, Replicas: clickhouse.Replicas{Logs: 7, Entries: 501, LostParts: 1}}
 	oneIsAbsent = clickhouse.Counters{Complete: true, Uptime: time.Hour, Replicas: clickhouse.Replicas{Logs: 7, Entries: 501, Absent: true}}
 	otherLogs   = clickhouse.Counters{Complete: true, Uptime: time.Hour, Replicas: clickhouse.Replicas{Logs: 9, Entries: 501}}
+	youngLog    = clickhouse.Counters{Complete: true, Uptime: time.Hour, Replicas: clickhouse.Replicas{Logs: 9, Entries: 1}}
 	noGrants    = clickhouse.Counters{Complete: true, Uptime: time.Hour, PartsWritten: -1}
 	blindReboot = clickhouse.Counters{Complete: true, Uptime: time.Second, PartsWritten: -1}
 	shardIsDown = clickhouse.Counters{Uptime: time.Hour, PartsWritten: -1}
@@ -132,6 +133,7 @@ func TestVerdictsAndSteps(t *testing.T) {
 		"nothing can be known":             {attempt: confirmed(replicated, lostOnce, overHTTP, noGrants), verdict: maybeTwice, step: land},
 		"a plain view has its own window":  {attempt: confirmed(withPlainViews, lostOnce, deduplicated, noGrants), verdict: maybeTwice, step: land},
 		"the logs are other shards'":       {attempt: confirmed(replicaShards, lostOnce, overHTTP, otherLogs), verdict: maybeTwice, step: land},
+		"they may be, without a baseline":  {attempt: attempt{table: replicated, address: "b", before: uncounted, confirms: true, counters: youngLog, hasParts: true}, verdict: maybeTwice, step: land},
 		"a replica restarts with its part": {attempt: withParts(confirmed(replicated, lostOnce, overHTTP, restarted)), verdict: written, step: land},
 		"it restarts without":              {attempt: confirmed(replicated, lostOnce, deduplicated, restarted), verdict: unknown, step: changeToken},
 		"it has given the part up":         {attempt: withParts(confirmed(replicated, lostOnce, deduplicated, partIsLost)), verdict: unknown, step: changeToken},
@@ -168,5 +170,14 @@ func TestAFailureToAskAfterARepeatCountsThatRepeat(t *testing.T) {
 	a := &attempt{table: plain, before: lostOnce, sent: true, report: deduplicated, err: errRefused, countedAt: now}
 	if judge(a) != unknown || !a.mayHaveWritten() {
 		t.Fatal("the repeat would be forgotten")
+	}
+}
+
+func TestASendToAnotherShardIsInDoubtWhereverTheNextGoes(t *testing.T) {
+	if withAttempt(lostOnce, replicated, "b", baseline{quietServer, now}, now).Doubt {
+		t.Error("a replica of the same table knows the token")
+	}
+	if !withAttempt(lostOnce, replicated, "b", baseline{otherLogs, now}, now).Doubt {
+		t.Error("another shard does not know the token")
 	}
 }

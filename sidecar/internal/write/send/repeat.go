@@ -76,9 +76,11 @@ func (a *attempt) replicatedWindowHeld() bool {
 	if !a.table.HasReplicated() {
 		return true
 	}
-	// Without a baseline, every entry counts. With one of other tables, as when a shard is down, nothing is known.
+	// Without a baseline, every entry counts, provided that all sends went to one table. With a baseline of
+	// other tables, as when a shard is down, nothing is known.
 	replicas := a.counters.Replicas
-	sameLogs := replicas.Logs != 0 && (replicas.Logs == a.after.Logs || (a.after.Logs == 0 && !a.table.HasShards()))
+	oneTable := !a.table.HasShards() && !a.after.Moved
+	sameLogs := replicas.Logs != 0 && (replicas.Logs == a.after.Logs || (a.after.Logs == 0 && oneTable))
 	entries := replicas.Entries - a.after.LogEntries
 	inTime := a.since(a.after.Since) < time.Duration(a.table.DedupSeconds)*time.Second
 	return sameLogs && inTime && entries >= 0 && entries < int64(a.table.DedupWindow)
