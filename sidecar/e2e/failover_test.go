@@ -3,6 +3,7 @@ package e2e
 import (
 	"strings"
 	"testing"
+	"time"
 
 	outrigger "outrigger/clients/go"
 	"outrigger/sidecar/internal/testkit/chtest"
@@ -29,4 +30,22 @@ func TestInsertsFindTheAddressThatHasTheirTable(t *testing.T) {
 		wantOnce(t, first.DB, here, "n", 4)
 		wantOnce(t, second.DB, there, "n", 3)
 	}
+}
+
+func TestAnAddressThatLackedTheTableIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	first, second := chtest.Start(t, chtest.Options{}), chtest.Start(t, chtest.Options{})
+	table := createNumbers(first.DB, "late", 1)[0]
+	proxy := faultproxy.Start(t, first.TCPAddr())
+	s := serve(t, strings.Replace(first.TCPURL(), first.TCPAddr(), proxy.Addr()+","+second.TCPAddr(), 1))
+	s.rows(table, numbers(0, 1), plainRows).want(t, 1)
+
+	refusals := func() int { return second.Int("SELECT sum(value) FROM system.errors WHERE name = 'UNKNOWN_TABLE'") }
+	before := refusals()
+	proxy.Refuse()
+	result := later(func() verdict { return s.rows(table, numbers(1, 1), outrigger.RowsOptions{Timeout: 15 * time.Second}) })
+	eventually(t, "the second address to lack the table", func() bool { return refusals() > before })
+	createNumbers(second.DB, "late", 1)
+	result().want(t, 1)
+	wantOnce(t, second.DB, table, "n", 1)
 }

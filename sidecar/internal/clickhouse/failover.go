@@ -3,8 +3,10 @@ package clickhouse
 import (
 	"context"
 	"errors"
+	"net"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -13,6 +15,8 @@ const (
 	probeAfter = time.Second
 	// probeTimeout is how long a server may take over a probe before it counts as silent.
 	probeTimeout = 3 * time.Second
+	// probePause is the wait before a probe tries again, within that time, to reach the server.
+	probePause = 100 * time.Millisecond
 )
 
 // ErrSilent is the cause of a request that was given up because its server answers nothing at all.
@@ -64,8 +68,19 @@ func (c *Client) isSilent(address string) bool {
 	_, err, _ := c.pool.probes.Do(address, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 		defer cancel()
-		_, _ = c.transport.send(ctx, address, &request{sql: "SELECT ''", noDatabase: true})
-		return nil, ctx.Err()
+		for {
+			_, err := c.transport.send(ctx, address, &request{sql: "SELECT ''", noDatabase: true})
+			if ctx.Err() != nil || !isUnreachable(err) {
+				return nil, ctx.Err()
+			}
+			time.Sleep(probePause)
+		}
 	})
 	return err != nil
+}
+
+// isUnreachable reports whether a request has ended without a word from the server's machine, as by a short dial_timeout.
+func isUnreachable(err error) bool {
+	network, ok := errors.AsType[net.Error](err)
+	return ok && network.Timeout() || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH)
 }

@@ -84,9 +84,6 @@ func (l *loop) schema(ctx context.Context) (*schema.Schema, error) {
 // addressFor chooses a server, and reports whether there are others that may have the table.
 func (l *loop) addressFor(j *job) (address string, othersLeft bool) {
 	all := l.sender.options.Server.AddressesInTurn()
-	if len(j.lacking) >= len(all) {
-		j.lacking = nil
-	}
 	untried := slices.DeleteFunc(all, func(address string) bool { return slices.Contains(j.lacking, address) })
 	stillHoping := j.hopeEnds.IsZero() || time.Now().Before(j.hopeEnds)
 	if isOpen(j.history) && stillHoping && slices.Contains(untried, j.history.Address) {

@@ -30,7 +30,7 @@ type job struct {
 	began, hopeEnds time.Time
 	// succeeded means that a repeat has, and that no attempt has stayed open since.
 	succeeded bool
-	// lacking are the addresses that do not have the table.
+	// lacking are the addresses found to lack the table since the last pause. They are never all.
 	lacking []string
 	// view is set once a view has refused the rows themselves, which no retry can mend.
 	view *viewRefusal
@@ -165,6 +165,7 @@ func (l *loop) retry(ctx context.Context, j *job, a *attempt, v verdict) {
 		l.sender.options.Server.Avoid(a.address)
 		l.sender.baselines.doubt()
 	}
+	j.lacking = nil // they may have the table by the next attempt
 	next := l.backoff.Next()
 	// Queued rows would only be sent again, under a new token, and perhaps be doubled.
 	persists := v == unknown && j.frozen.Manifest.Queued && l.sender.options.Current()
