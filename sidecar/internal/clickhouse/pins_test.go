@@ -99,8 +99,8 @@ func TestABatchsSettingBeatsTheURLsWhichBeatsADefault(t *testing.T) {
 		mustInsert(t, tuned, own)
 		equal(t, "retries", w.Query("SELECT retries FROM t ORDER BY n"), "2\n5\n9")
 
-		err := open(t, w.url+"?sslmode=disable").ProbeSettings(t.Context(), w.address, nil)
-		wantError(t, err, Error{Class: Setup, Code: int(proto.ErrUnknownSetting), Message: "sslmode"})
+		err := open(t, w.url+"?ssl_mode=disable").ProbeSettings(t.Context(), w.address, nil)
+		wantError(t, err, Error{Class: Setup, Code: int(proto.ErrUnknownSetting), Message: "ssl_mode"})
 	})
 }
 

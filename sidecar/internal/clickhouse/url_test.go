@@ -36,6 +36,7 @@ func TestURLsAsPeopleTypeThem(t *testing.T) {
 	f("tcp://127.0.0.1:9000?dial_timeout=10s&compress=lz4", "clickhouse://127.0.0.1:9000?dial_timeout=10s", "")
 	f("tcp://a?connection_open_strategy=round_robin&client_info_product=x/1&max_open_conns=9&debug=true", "clickhouse://a:9000", "")
 	f("clickhouse://a?enable_json_type=1&async_insert=true", "clickhouse://a:9000?ch_async_insert=1&ch_enable_json_type=1", "")
+	f("clickhouse://a?password=p&workload=ingest", "clickhouse://a:9000?ch_workload=ingest", "p")
 	f("clickhouse://b/one?hosts=a&alt_hosts=c:1,d&database=two", "clickhouse://a:9000,b:9000,c:1,d:9000/two", "")
 	f("tcp://a?secure=true&tls_server_name=ch.example", "clickhouse://a:9440?secure=true&tls_server_name=ch.example", "")
 	f("http://u:pw@a:1/db?http_proxy=http://me:pw@proxy:3128&http_path=ch", "http://u@a:1/db?http_path=%2Fch&http_proxy=http%3A%2F%2Fproxy%3A3128", "pw")
@@ -75,6 +76,11 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"tcp://host?dial_timeout=secret":               `"dial_timeout" is refused`,
 		"tcp://host?tls_server_name=a":                 "TLS",
 		"tcp://host?alt_hosts=a:secret":                "port",
+		"tcp://a?database=db,tcp://u:secret@b":         "after the last",
+		"tcp://a?log_comment=x, tcp://u:secret@b":      "after the last",
+		"tcp://host?Password=secret":                   `"Password" is refused`,
+		"http://u:secret@host?ssl=true":                `"ssl" is refused`,
+		"http://host?password=a&secret=b":              "%26",
 		"tcp://a,http://b":                             "must not differ",
 		"tcp://u:secret@a/one,tcp://b/two":             "must not differ",
 		"http://host?http_proxy=u:secret@proxy":        "http_proxy",

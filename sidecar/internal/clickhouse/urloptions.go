@@ -37,6 +37,8 @@ var (
 		"application", "session_id", "request_timeout", "max_open_connections", "compression_request", "compression_response",
 		"log_level", "keep_alive_enabled", "keep_alive_idle_socket_ttl",
 	}
+	// oneWordSettings are those of ClickHouse that have no underscore.
+	oneWordSettings = []string{"compatibility", "dialect", "extremes", "final", "limit", "offset", "priority", "profile", "readonly", "workload"}
 	// pasted values are taken as they are, with a plus sign that is no space.
 	pasted = []string{"username", "password", "database", "access_token"}
 	// ownHeaders describe an insert's body or its target, so no URL may set them.
@@ -103,8 +105,12 @@ func (o *urlOptions) addHeader(option, value string) error {
 // settings joins ours to those that clickhouse-go has found, and checks them like a caller's.
 func (o *urlOptions) settings(found driver.Settings) (map[string]string, error) {
 	settings := maps.Clone(o.prefixedSettings)
-	for name, value := range found {
-		settings[name] = fmt.Sprint(value)
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		// As a setting, ssl=true would leave TLS off, and Password=x would be stored and logged.
+		if !strings.Contains(name, "_") && !slices.Contains(oneWordSettings, name) {
+			return nil, o.refuse(name, "it is no option or setting; those of the login are secure, skip_verify, user, password and access_token")
+		}
+		settings[name] = fmt.Sprint(found[name])
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		if reason := objection(name, settings[name]); reason != "" {

@@ -40,6 +40,10 @@ func splitURL(text string) (typedURL, error) {
 		return typedURL{}, errors.New("the ClickHouse URL must have the form " + urlForms)
 	}
 	start := optionsStart(rest)
+	if furtherURL.MatchString(rest[start:]) {
+		// The next server, with its password, would become part of an option's value.
+		return typedURL{}, errors.New("the options of a ClickHouse URL must come once, after the last of its servers; write a comma in a value as %2C")
+	}
 	typed, err := splitServers(strings.ToLower(scheme), rest[:start])
 	typed.options = strings.TrimPrefix(rest[start:], "?")
 	return typed, err
