@@ -204,6 +204,23 @@ func TestReplicasLoseNoRowWhoseTokenOutlivedItsPart(t *testing.T) {
 	}
 }
 
+func TestReplicasThatLagDoubleNothingAfterAFailover(t *testing.T) {
+	t.Parallel()
+	r := chtest.StartReplicas(t, chtest.Options{})
+	r.Create(replicatedNumbers("numbers", ""))
+	r.DBs[1].Exec("SYSTEM STOP FETCHES numbers")
+	p := proxyBoth(t, r, "http")
+	s := serve(t, p.url)
+	for range 40 {
+		p.proxies[0].CutNextInsert(faultproxy.AfterCommit)
+	}
+	s.rows("numbers", numbers(0, 100), plainRows).want(t, 100)
+	if p.proxies[1].Inserts() == 0 {
+		t.Fatal("there was no failover")
+	}
+	wantOnce(t, r.DBs[0], "numbers", "n", 100)
+}
+
 func TestReplicasGiveNoReceiptForAQuorumThatFailed(t *testing.T) {
 	t.Parallel()
 	r := chtest.StartReplicas(t, chtest.Options{Profile: quorum})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"time"
@@ -40,6 +41,9 @@ func StartReplicas(t T, options Options) *Replicas {
 	for i, port := range ports {
 		own := options
 		own.TCPPort = port
+		// A kill can leave a part that Keeper never heard of. In a small table that is enough to keep it read-only.
+		own.MergeTree = map[string]string{"replicated_max_ratio_of_wrong_parts": "1"}
+		maps.Copy(own.MergeTree, options.MergeTree)
 		own.replicaPort = FreePort(t)
 		own.ClustersXML = element(r.Cluster, element("shard", element("internal_replication", "true"), members))
 		// Two ways to get it wrong: without internal_replication, and as a shard each.
@@ -108,7 +112,7 @@ func (r *Replicas) AwaitWritable() {
 		db.t.Helper()
 		for deadline := time.Now().Add(2 * time.Minute); db.Int(sql) > 0; time.Sleep(50 * time.Millisecond) {
 			if time.Now().After(deadline) {
-				db.t.Fatalf("a replica stays read-only")
+				db.t.Fatalf("a replica stays read-only:\n%s", db.Query("SELECT * FROM system.replicas WHERE is_readonly FORMAT Vertical"))
 			}
 		}
 	}

@@ -46,23 +46,6 @@ func (l *loop) attempt(ctx context.Context, j *job) *attempt {
 	return a
 }
 
-func (l *loop) count(ctx context.Context, a *attempt) (err error) {
-	server := l.sender.options.Server
-	a.counters, err = readCounters(ctx, server, a.address, a.table)
-	a.countedAt = time.Now()
-	if err != nil || !a.needsParts() {
-		return err
-	}
-	a.hasParts, err = server.AwaitParts(ctx, a.address, a.table.Sites)
-	if err != nil {
-		return err
-	}
-	// A part may have been given up meanwhile.
-	a.counters, err = readCounters(ctx, server, a.address, a.table)
-	a.countedAt = time.Now()
-	return err
-}
-
 func (l *loop) freeze(j *job) (err error) {
 	if j.began.IsZero() {
 		j.began = time.Now()
