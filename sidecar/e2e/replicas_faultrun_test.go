@@ -108,7 +108,7 @@ func TestReplicasInAFaultRun(t *testing.T) {
 			goodKinds := slices.DeleteFunc(run.kinds(), func(kind callKind) bool { return kind.hasBadRows })
 			got := run.strike(plan{strikes: run.cuts(), kinds: goodKinds, faults: 2 * faults, pause: time.Second})
 			if marked := run.sidecar.stats().Queue.MaybeDuplicatedTotal; got.missing+got.doubled+got.outOfOrder+got.flagged != 0 || marked != 0 {
-				t.Errorf("lost replies alone lost, doubled, reordered or marked rows: %+v, and %d queued calls are marked", got, marked)
+				t.Fatalf("lost replies alone lost, doubled, reordered or marked rows: %+v, and %d queued calls are marked", got, marked)
 			}
 			got = run.strike(plan{strikes: run.allFaults(), kinds: run.kinds(), faults: faults, crashes: true, pause: 2 * time.Second})
 			if got.missing+got.doubledInSilence+got.outOfOrder != 0 {

@@ -5,6 +5,7 @@ package clickhouse
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +23,8 @@ type Client struct {
 	transport transport
 	answers   *answers
 	cursor    *cursor
+	// silences counts the probes in a row that had no answer.
+	silences *atomic.Int64
 }
 
 // New returns a Client. It connects on first use.
@@ -30,7 +33,7 @@ func New(options Options, pool *Pool) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{dialer: d, pool: pool, answers: &answers{}, cursor: &cursor{addresses: d.endpoint.addresses}}
+	c := &Client{dialer: d, pool: pool, answers: &answers{}, silences: &atomic.Int64{}, cursor: &cursor{addresses: d.endpoint.addresses}}
 	if d.endpoint.http {
 		c.transport = newHTTPTransport(d, &pool.idle)
 	} else {

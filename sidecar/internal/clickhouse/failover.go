@@ -14,7 +14,8 @@ const (
 	// probeAfter is how long a request waits for its answer before, and between, probes of its server.
 	probeAfter = time.Second
 	// probeTimeout is how long a server may take over a probe before it counts as silent.
-	probeTimeout = 3 * time.Second
+	probeTimeout      = 3 * time.Second
+	maxProbeDoublings = 4
 	// probePause is the wait before a probe tries again, within that time, to reach the server.
 	probePause = 100 * time.Millisecond
 )
@@ -66,17 +67,29 @@ func (c *Client) untilSilent(ctx context.Context, address string) (watched conte
 // stopping still finishes its inserts. All who ask at the same time share one probe.
 func (c *Client) isSilent(address string) bool {
 	_, err, _ := c.pool.probes.Do(address, func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), c.probePatience())
 		defer cancel()
 		for {
 			_, err := c.transport.send(ctx, address, &request{sql: "SELECT ''", noDatabase: true})
-			if ctx.Err() != nil || !isUnreachable(err) {
+			if ctx.Err() != nil {
+				c.silences.Add(1)
 				return nil, ctx.Err()
+			}
+			if !isUnreachable(err) {
+				c.silences.Store(0)
+				return nil, nil
 			}
 			time.Sleep(probePause)
 		}
 	})
 	return err != nil
+}
+
+// probePatience doubles each time that all addresses have been silent. They may only be slow, or behind a
+// proxy that queues the probe, and then no insert would ever be let finish.
+func (c *Client) probePatience() time.Duration {
+	rounds := int(c.silences.Load()) / len(c.dialer.endpoint.addresses)
+	return probeTimeout << min(rounds, maxProbeDoublings)
 }
 
 // isUnreachable reports whether a request has ended without a word from the server's machine, as by a short dial_timeout.

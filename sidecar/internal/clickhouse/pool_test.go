@@ -223,3 +223,17 @@ func TestOneWhoGivesUpFailsNoOtherWithTheSameQuestion(t *testing.T) {
 		equal(t, "error", err, nil)
 	})
 }
+
+func TestServersThatAreAllSlowGetMoreTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := openSlow(t, "one,two", 10*time.Second)
+		for tries := 0; ; tries++ {
+			if _, err := client.Version(t.Context()); err == nil {
+				break
+			} else if tries == 3 {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(time.Minute) // for the last probe to end
+	})
+}

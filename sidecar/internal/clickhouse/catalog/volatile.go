@@ -65,7 +65,12 @@ func (d *definition) selected(source volatility) volatility {
 	with, rest, _ := sqltext.Cut(d.query(), "SELECT ")
 	list, from, _ := sqltext.Cut(strings.TrimPrefix(rest, "DISTINCT "), " FROM ")
 	// A filter on the time changes no row's partition.
-	from, _, _ = sqltext.Cut(from, " WHERE ")
+	if !strings.Contains(sqltext.Outline(from), " UNION ") {
+		from, _, _ = sqltext.Cut(from, " WHERE ")
+	}
+	if _, changed, found := sqltext.Cut(list, " REPLACE "); found {
+		with += " " + changed
+	}
 	if isVolatileSQL(with+" "+from, source) {
 		// Which columns these values reach is not worked out.
 		return func(string) bool { return true }

@@ -29,7 +29,7 @@ func (l *loop) attempt(ctx context.Context, j *job) *attempt {
 		a.err = l.freeze(j)
 	}
 	a.before = j.history
-	a.hasOldSettings = l.sealed == nil && len(j.frozen.Manifest.Frozen.Target.Settings) > 0
+	a.hasOldSettings = l.sealed == nil
 	if a.err == nil {
 		a.table, a.err = l.schema(ctx)
 	}

@@ -39,7 +39,7 @@ type attempt struct {
 	confirms bool
 	// othersLeft means that some other address has not yet been found to lack the table.
 	othersLeft bool
-	// hasOldSettings means that an earlier sidecar froze the batch with settings, which nobody can mend any more.
+	// hasOldSettings means that an earlier sidecar froze the batch with its settings and URL, which nobody can mend any more.
 	hasOldSettings bool
 	// counters are read after a repeat that needs them, at countedAt.
 	counters  clickhouse.Counters

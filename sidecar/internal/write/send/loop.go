@@ -79,7 +79,7 @@ func (l *loop) run(ctx context.Context) {
 		case retryWithoutViews:
 			j.afterViewRefusal(a.err)
 		case changeToken:
-			l.changeToken(j)
+			l.changeToken(j, a)
 		case divide:
 			l.divide(ctx, j, a, v)
 		case fail:
@@ -194,11 +194,12 @@ func (l *loop) retry(ctx context.Context, j *job, a *attempt, v verdict) {
 	SleepUntil(ctx, next)
 }
 
-func (l *loop) changeToken(j *job) {
+func (l *loop) changeToken(j *job, a *attempt) {
 	if j.frozen.Manifest.CallersToken {
 		l.fail(j, errTokenSpent, unknown)
 		return
 	}
+	l.warn("ClickHouse may know a batch's token without holding its rows, so they go again under a new one", "address", a.address, "why", a.whyInDoubt())
 	j.history = ledger.Attempt{Token: rand.Text(), Doubt: true}
 	j.hopeEnds = time.Time{}
 	j.succeeded = false

@@ -111,3 +111,18 @@ func (a *attempt) droppedAsRepeat() bool {
 		return a.table.IsReplicated() && report.Duplicates == report.Parts
 	}
 }
+
+// whyInDoubt is for the log, after a verdict that changes the token.
+func (a *attempt) whyInDoubt() string {
+	switch {
+	case a.err != nil:
+		return a.err.Error()
+	case a.counters.Replicas.LostParts > a.after.LostParts:
+		return "the replicas have lost a part"
+	case a.restarted():
+		return "a server has restarted"
+	case a.needsParts():
+		return "a replica is away, and no other has caught up with it"
+	}
+	return "a shard cannot be asked whether it has restarted"
+}
