@@ -251,7 +251,7 @@ func TestNoBatchIsRetriedForEver(t *testing.T) {
 
 func TestTheSpoolHoldsNoPassword(t *testing.T) {
 	t.Parallel()
-	writer := chtest.User{Name: "writer", Password: "s3cret", Grants: []string{"GRANT INSERT ON otel.*"}}
+	writer := chtest.User{Name: "writer", Password: "s3cret", Grants: []string{"GRANT INSERT ON otel.*", "GRANT SELECT ON system.events"}}
 	server := chtest.Start(t, chtest.Options{Users: []chtest.User{writer}})
 	server.Exec(numbersTable + deduplicated)
 	proxy := faultproxy.Start(t, server.TCPAddr())

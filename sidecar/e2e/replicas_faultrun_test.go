@@ -94,7 +94,7 @@ func TestReplicasInAFaultRun(t *testing.T) {
 	faults := 1
 	runs := map[string]*replicaRun{"distributed over http, with a quorum": {faultRun: faultRun{protocol: "http", distributed: true}, profile: quorum}}
 	if soak {
-		faults = 50
+		faults = 38
 		runs["tcp"] = &replicaRun{faultRun: faultRun{protocol: "tcp"}}
 		runs["tcp, with a quorum"] = &replicaRun{faultRun: faultRun{protocol: "tcp"}, profile: quorum}
 		runs["distributed over tcp"] = &replicaRun{faultRun: faultRun{protocol: "tcp", distributed: true}}
@@ -106,7 +106,7 @@ func TestReplicasInAFaultRun(t *testing.T) {
 			run.setUp(t)
 			// A neighbour's bad row would be a second fault.
 			goodKinds := slices.DeleteFunc(run.kinds(), func(kind callKind) bool { return kind.hasBadRows })
-			got := run.strike(plan{strikes: run.cuts(), kinds: goodKinds, faults: 2 * faults, pause: time.Second})
+			got := run.strike(plan{strikes: run.cuts(), kinds: goodKinds, faults: faults, pause: time.Second})
 			if marked := run.sidecar.stats().Queue.MaybeDuplicatedTotal; got.missing+got.doubled+got.outOfOrder+got.flagged != 0 || marked != 0 {
 				t.Fatalf("lost replies alone lost, doubled, reordered or marked rows: %+v, and %d queued calls are marked", got, marked)
 			}

@@ -11,8 +11,8 @@ import (
 )
 
 // impatient makes a query of a cluster give up on a server that does not answer.
-const impatient = "connect_timeout_with_failover_ms = 1000, connect_timeout_with_failover_secure_ms = 1000, handshake_timeout_ms = 1000, " +
-	"connections_with_failover_max_tries = 1, receive_timeout = 3"
+const impatient = "connect_timeout_with_failover_ms = 2000, connect_timeout_with_failover_secure_ms = 2000, handshake_timeout_ms = 2000, " +
+	"connections_with_failover_max_tries = 1, receive_timeout = 5"
 
 // Counters are what servers can say about the time since an attempt whose outcome is unknown.
 type Counters struct {

@@ -14,8 +14,10 @@ import (
 const (
 	// baselineLife is the age at which a baseline is read again, in the background.
 	baselineLife = 10 * time.Second
-	// firstBaselineWait is how long a table's first inserts wait for one. Without it they go all the same.
-	firstBaselineWait = time.Second
+	// baselineWait is how long inserts wait for one if there is none from the last minute. Then they go all the same.
+	baselineWait, staleAfter = time.Second, time.Minute
+	// readTries covers a connection that is cut under the query.
+	readTries = 3
 	// Uptime comes in whole seconds, so a server that is under a second old at an attempt could not be
 	// told from its successor. It gets its first insert at this age.
 	minUptime = 1300 * time.Millisecond
@@ -40,7 +42,8 @@ type baselines struct {
 // A gauge is the baseline of some tables at one address.
 type gauge struct {
 	baseline baseline
-	askedAt  time.Time
+	// askedAt is when the last reading began, and endedAt when one last had an answer or ran out of time.
+	askedAt, endedAt time.Time
 	// reading is nil unless it is being read.
 	reading *reading
 }
@@ -74,7 +77,7 @@ func (b *baselines) before(ctx context.Context, address string, table *schema.Sc
 	return known, nil
 }
 
-// refresh starts a reading if one is due. It returns that reading only while there is no baseline.
+// refresh starts a reading if one is due. It returns that reading only while the baseline is missing or stale.
 func (b *baselines) refresh(address string, table *schema.Schema) (*gauge, *reading) {
 	key := fmt.Sprint(address, table.Sites)
 	b.mu.Lock()
@@ -86,11 +89,11 @@ func (b *baselines) refresh(address string, table *schema.Schema) (*gauge, *read
 		b.gauges[key] = g
 	}
 	if g.reading == nil && time.Since(g.askedAt) > baselineLife {
-		g.reading = &reading{done: make(chan struct{}), patienceEnds: time.Now().Add(firstBaselineWait)}
+		g.reading = &reading{done: make(chan struct{}), patienceEnds: time.Now().Add(baselineWait)}
 		g.askedAt = time.Now()
 		b.spawn(func(ctx context.Context) { b.read(ctx, g, address, table) })
 	}
-	if g.baseline.at.IsZero() {
+	if time.Since(g.endedAt) > staleAfter {
 		return g, g.reading
 	}
 	return g, nil
@@ -106,6 +109,9 @@ func (b *baselines) forgetUnused() {
 
 func (b *baselines) read(ctx context.Context, g *gauge, address string, table *schema.Schema) {
 	counters, err := readCounters(ctx, b.server, address, table)
+	for tries := 1; tries < readTries && isCut(err); tries++ {
+		counters, err = readCounters(ctx, b.server, address, table)
+	}
 	if errors.Is(err, clickhouse.ErrReadOnly) || errors.Is(err, clickhouse.ErrSilent) {
 		b.server.Avoid(address)
 	}
@@ -118,12 +124,19 @@ func (b *baselines) read(ctx context.Context, g *gauge, address string, table *s
 	case g.baseline.at.IsZero() || !knowsLess(counters, g.baseline.counters):
 		g.baseline = baseline{counters, time.Now()}
 	}
+	if err == nil || errors.Is(err, context.DeadlineExceeded) {
+		g.endedAt = time.Now()
+	}
 	// After any other failure the insert may still get through.
 	if errors.Is(err, clickhouse.ErrReadOnly) {
 		g.reading.err = err
 	}
 	close(g.reading.done)
 	g.reading = nil
+}
+
+func isCut(err error) bool {
+	return err != nil && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, clickhouse.ErrSilent) && !errors.Is(err, clickhouse.ErrReadOnly)
 }
 
 // knowsLess reports whether newer counters lack something, as while a server of a cluster is down.

@@ -7,7 +7,7 @@ import (
 )
 
 // countTries is how often the servers of a cluster are asked, since a busy one can miss its turn.
-const countTries = 3
+const countTries = 2
 
 // count gathers what the servers know about a repeat that has succeeded.
 func (l *loop) count(ctx context.Context, a *attempt) error {
