@@ -134,9 +134,9 @@ func (s *sender) sendFile(ctx context.Context, name string) error {
 			return err
 		}
 		defer plain.Close()
-		var lines io.Reader = plain
+		lines := otlpfile.OnlyUTF8(plain)
 		if len(s.rows.Columns) == 0 {
-			lines = otlpfile.AsLines(plain)
+			lines = otlpfile.AsLines(lines)
 		}
 		s.rows.Tenant, s.rows.Key = s.flags.tenant, s.keyFor(name, 0)
 		pending, err := s.client.InsertRows(ctx, s.table, outrigger.Reader(lines), s.rows)

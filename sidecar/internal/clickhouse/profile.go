@@ -39,7 +39,7 @@ func isLess(a, b string) bool {
 
 // usualNames are asked about together, so that one query serves nearly all requests.
 var usualNames = slices.Concat(
-	sqltext.Each(pins, func(p pin) string { return p.name }), settingNames(nativePins), settingNames(plainAnswers))
+	sqltext.Each(pins, func(p pin) string { return p.name }), settingNames(plainAnswers))
 
 func settingNames(settings []proto.Setting) []string {
 	return sqltext.Each(settings, func(s proto.Setting) string { return s.Key })

@@ -82,14 +82,9 @@ var pins = []pin{
 	{"input_format_defaults_for_omitted_fields", "1", ""},
 	// With the server's 20, a read-only replica answers after more than two minutes.
 	{"insert_keeper_max_retries", "2", ""},
-}
-
-// nativePins go with the inserts of blocks that we have made.
-var nativePins = []proto.Setting{
-	// An attribute that is text stays text in a JSON column. The server would make 2 March of
-	// "2030-02-30", and drop the offset of a time.
-	{Key: "input_format_try_infer_dates", Value: "0"},
-	{Key: "input_format_try_infer_datetimes", Value: "0"},
+	// Text stays text in a JSON column. The server would make 2 March of "2030-02-30", and drop the offset of a time.
+	{"input_format_try_infer_dates", "0", ""},
+	{"input_format_try_infer_datetimes", "0", ""},
 }
 
 // isPinned reports whether no insert is safe with another value of a setting.
@@ -198,9 +193,6 @@ func pinsOf(batch *rows.Frozen) []proto.Setting {
 			p.value = "1"
 		}
 		settings = append(settings, proto.Setting{Key: p.name, Value: p.value})
-	}
-	if batch.Target.Format == rows.Native {
-		settings = append(settings, nativePins...)
 	}
 	return settings
 }

@@ -23,8 +23,9 @@ type Range struct {
 // A Layout is what segments must share to be in one insert. Layouts are compared with ==, and are
 // safe for concurrent use.
 type Layout interface {
-	// Target says where and in which format the rows go.
-	Target() Target
+	Table() string
+	// Target says where and in which format Encode sends these rows.
+	Target(ranges []Range) Target
 	// NewSizer starts the sum of one batch.
 	NewSizer() Sizer
 	// Exact reports whether a Sizer's result is ClickHouse's own or a close bound above it. If not,

@@ -18,6 +18,8 @@ type Server interface {
 	send.Server
 	// Destination is the URL without its password.
 	Destination() string
+	// Settings are those that the URL gives to every insert.
+	Settings() map[string]string
 	// Create makes a built-in table that is missing, and Finish whatever is missing beside one.
 	Create(ctx context.Context, m mapping.Mapping) error
 	Finish(ctx context.Context, m mapping.Mapping, live *schema.Schema) error

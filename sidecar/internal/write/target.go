@@ -42,16 +42,18 @@ type Target struct {
 
 	destination *Destination
 	options     TargetOptions
-	layouts     layouts
 	assumed     func() (*Assumed, error)
 	finisher    finisher
 
-	mu      sync.Mutex
-	tables  *Tables
-	readAt  time.Time
-	reading bool
-	// suspect means that tables must not be used until they have been read again.
-	suspect bool
+	mu     sync.Mutex
+	tables *Tables
+	// askedAt is when the reading began that gave them, and readAt when it ended.
+	askedAt, readAt time.Time
+	reading         bool
+	// suspect means that tables must not be used until they have been read again. They stay so until a
+	// reading has begun after doubtedAt.
+	suspect   bool
+	doubtedAt time.Time
 	// outage is why the first reading has not succeeded yet.
 	outage  *protocol.Error
 	backoff send.Backoff
@@ -62,6 +64,9 @@ type Tables struct {
 	// Plan maps OTLP payloads. It is nil for a single table.
 	Plan   *mapping.Plan
 	ByName map[string]*batch.Table
+
+	// layouts is set for a single table.
+	layouts *layouts
 }
 
 // Target returns a new target, which reads its schemas when it is first asked for them.
@@ -109,6 +114,17 @@ func (t *Target) LastTables() *Tables {
 	return t.tables
 }
 
+// Recheck reports whether tables may have changed before a moment. If so, Tables is nil until that is known.
+func (t *Target) Recheck(tables *Tables, moment time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.askedAt.Before(moment) {
+		t.suspect = true
+		t.doubtedAt = slices.MaxFunc([]time.Time{t.doubtedAt, moment}, time.Time.Compare)
+	}
+	return t.askedAt.Before(moment) || tables != t.tables
+}
+
 // MaxWait is the longest that a call's rows wait in an open batch.
 func (t *Target) MaxWait() time.Duration { return t.batching(t.options.Table).MaxWait }
 
@@ -148,6 +164,7 @@ func (ts *Tables) stale() bool {
 }
 
 func (t *Target) refresh(ctx context.Context, previous *Tables) {
+	askedAt := time.Now()
 	next, fault := t.read(ctx, previous)
 	if ctx.Err() != nil {
 		return
@@ -155,7 +172,7 @@ func (t *Target) refresh(ctx context.Context, previous *Tables) {
 	outage := fault != nil && fault.Code == protocol.Unavailable
 	if outage && previous != nil {
 		// The last schema serves, so that batches can wait for the server to return.
-		t.finishReading(previous)
+		t.finishReading(previous, askedAt)
 		t.options.Changed(nil)
 		return
 	}
@@ -167,7 +184,7 @@ func (t *Target) refresh(ctx context.Context, previous *Tables) {
 		t.waitOut(ctx, fault)
 		fault = nil
 	}
-	t.finishReading(next)
+	t.finishReading(next, askedAt)
 	t.options.Changed(fault)
 }
 
@@ -179,13 +196,14 @@ func (t *Target) waitOut(ctx context.Context, outage *protocol.Error) {
 	send.SleepUntil(ctx, next)
 }
 
-func (t *Target) finishReading(tables *Tables) {
+func (t *Target) finishReading(tables *Tables, askedAt time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.tables = tables
+	t.askedAt = askedAt
 	t.readAt = time.Now()
 	t.reading = false
-	t.suspect = false
+	t.suspect = askedAt.Before(t.doubtedAt)
 	if tables != nil {
 		t.outage = nil
 		t.backoff = send.Backoff{}
@@ -227,6 +245,8 @@ func (t *Target) read(ctx context.Context, previous *Tables) (*Tables, *protocol
 	}
 	if t.options.Signal != "" {
 		next.Plan, err = mapping.Compile(t.options.Signal, described)
+	} else {
+		next.layouts = t.newLayouts(described[0].Schema)
 	}
 	if err != nil {
 		return nil, protocol.AsError(err, protocol.Misconfigured)

@@ -3,6 +3,7 @@ package column
 
 import (
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,7 +13,7 @@ import (
 // A Class is a family of types.
 type Class uint8
 
-// The classes. Other is every type that no mapping can fill.
+// The classes. Other is every type whose values only the server can read.
 const (
 	Other Class = iota
 	String
@@ -32,6 +33,9 @@ const (
 	Nullable
 	LowCardinality
 	Tuple
+	Decimal
+	IPv4
+	IPv6
 )
 
 // A Type is a parsed column type.
@@ -44,14 +48,16 @@ type Type struct {
 	Class Class
 	// Width is the size of each value, or 0 if they differ.
 	Width int
-	// Digits are those of a DateTime64 after the point.
-	Digits int
+	// Digits are those of a DateTime64 or a Decimal after the point, and Precision all of a Decimal's.
+	Digits, Precision int
 	// Zone is a DateTime's own time zone, or empty.
 	Zone string
 	// Members are an Enum's.
 	Members []Member
 	// Elements are the types inside an Array, Map, Nullable, LowCardinality or Tuple.
 	Elements []*Type
+	// Paths are those of a JSON that have a type of their own, each with its Label.
+	Paths []*Type
 }
 
 // A Member is one value of an Enum.
@@ -98,10 +104,32 @@ func Parse(text string) *Type {
 		if len(args) > 0 {
 			t.Zone = sqltext.Unquote(args[0])
 		}
+	case "Decimal":
+		if len(args) == 2 {
+			t.Class = Decimal
+			t.Precision = number(args[0])
+			t.Digits = number(args[1])
+			t.Width = decimalWidth(t.Precision)
+		}
+	case "JSON":
+		t.Class = JSON
+		t.Paths = elements(slices.DeleteFunc(args, isJSONOption))
 	default:
 		t.Class, t.Width = scalar(name, args)
 	}
 	return t
+}
+
+func isJSONOption(argument string) bool {
+	return strings.HasPrefix(argument, "SKIP ") || strings.Contains(sqltext.Outline(argument), "=")
+}
+
+// decimalWidth is 4 bytes for 9 digits, 8 for 18, 16 for 38 and 32 for 76.
+func decimalWidth(digits int) int {
+	if digits > 18 {
+		return 16 << bits.Len(uint(digits/39))
+	}
+	return 4 << (digits / 10)
 }
 
 var containers = map[string]Class{"Array": Array, "Map": Map, "Nullable": Nullable, "LowCardinality": LowCardinality, "Tuple": Tuple}
@@ -125,8 +153,10 @@ func scalar(name string, args []string) (class Class, width int) {
 	switch {
 	case name == "String":
 		return String, 0
-	case name == "JSON":
-		return JSON, 0
+	case name == "IPv4":
+		return IPv4, 4
+	case name == "IPv6":
+		return IPv6, 16
 	case name == "FixedString" && len(args) == 1:
 		return FixedString, number(args[0])
 	case name == "Bool":
@@ -141,15 +171,8 @@ func scalar(name string, args []string) (class Class, width int) {
 		return Float, size
 	case family == "Date":
 		return Date, max(size, 2)
-	case name == "Decimal" && len(args) > 0:
-		// 9 digits take 4 bytes, 18 take 8, 38 take 16 and 76 take 32.
-		digits := number(args[0])
-		if digits > 18 {
-			return Other, 16 << bits.Len(uint(digits/39))
-		}
-		return Other, 4 << (digits / 10)
 	default:
-		return Other, map[string]int{"IPv4": 4, "IPv6": 16, "BFloat16": 2, "Time": 4, "Time64": 8}[name]
+		return Other, map[string]int{"BFloat16": 2, "Time": 4, "Time64": 8}[name]
 	}
 }
 

@@ -33,6 +33,12 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 // Encode implements rows.Layout.
 func (l *Layout) Encode(w *rows.Writer, ranges []rows.Range) error {
+	EncodeColumns(w, l.columns, ranges)
+	return nil
+}
+
+// EncodeColumns writes some columns of a layout's segments as one block.
+func EncodeColumns(w *rows.Writer, columns []*Column, ranges []rows.Range) {
 	e := encoders.Get().(*encoder)
 	e.out = w
 	e.used = 0
@@ -43,8 +49,8 @@ func (l *Layout) Encode(w *rows.Writer, ranges []rows.Range) error {
 		rowCount += r.To - r.From
 		e.views = append(e.views, r.Segment.(*Segment).view(r.From, r.To, &e.clipped))
 	}
-	w.Append(binary.AppendUvarint(binary.AppendUvarint(e.buffer[:0], uint64(len(l.columns))), uint64(rowCount)))
-	for _, c := range l.columns {
+	w.Append(binary.AppendUvarint(binary.AppendUvarint(e.buffer[:0], uint64(len(columns))), uint64(rowCount)))
+	for _, c := range columns {
 		w.Append(c.header)
 		w.Mark()
 		if rowCount == 0 {
@@ -66,7 +72,6 @@ func (l *Layout) Encode(w *rows.Writer, ranges []rows.Range) error {
 	e.out = nil
 	clear(e.views)
 	encoders.Put(e)
-	return nil
 }
 
 func (e *encoder) flush() {

@@ -81,7 +81,9 @@ type Layout struct {
 	target  rows.Target
 	columns []*Column
 	nodes   []*Node
-	forms   []Form // by stream
+	// roots are the nodes that have a value for each row or shared value, sent or not.
+	roots []*Node
+	forms []Form // by stream
 	// lowCardinality are the nodes of that form.
 	lowCardinality []*Node
 	// rowBytes and blockBytes are what the server adds by itself, for each row and once.
@@ -97,8 +99,11 @@ func NewLayout(table string) *Layout {
 // Columns returns the columns that are sent.
 func (l *Layout) Columns() []*Column { return l.columns }
 
-// Target implements rows.Layout.
-func (l *Layout) Target() rows.Target { return l.target }
+// Table implements rows.Layout.
+func (l *Layout) Table() string { return l.target.Table }
+
+// Target implements rows.Layout. It is the same for any rows.
+func (l *Layout) Target([]rows.Range) rows.Target { return l.target }
 
 // Exact implements rows.Layout.
 func (l *Layout) Exact() bool { return !l.guessed }
@@ -119,10 +124,19 @@ func (l *Layout) Add(name string, t *column.Type, level, offsets int, sent bool)
 		c.header = append(binary.AppendUvarint(c.header, uint64(len(text))), text...)
 	}
 	c.Root = l.addNode(c, t, nil, offsets, sent)
+	l.roots = append(l.roots, c.Root)
 	if sent {
 		l.columns, l.target.Columns = append(l.columns, c), append(l.target.Columns, name)
 	}
 	return c
+}
+
+// AddFlag adds a byte for each row that is neither sent nor counted.
+func (l *Layout) AddFlag() *Node {
+	n := &Node{Type: &column.Type{Width: 1}, level: RowLevel}
+	l.register(n, 0)
+	l.roots = append(l.roots, n)
+	return n
 }
 
 func (l *Layout) addNode(c *Column, t *column.Type, path []int, stream int, sent bool) *Node {

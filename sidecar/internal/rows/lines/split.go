@@ -1,70 +1,70 @@
-// Package lines turns the body of insertRows into a segment. ClickHouse parses the rows; here
-// they are only told apart, so that one call's bytes can never run into the next one's.
 package lines
 
 import (
 	"bytes"
-	"encoding/binary"
 
 	"outrigger/protocol"
-	"outrigger/sidecar/internal/memory"
-	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/otlp/jsonscan"
 )
 
-const spanBytes = 8
-
-// Lines is a call's rows. Blank lines are not rows.
-type Lines struct {
-	layout *Layout
-	body   []byte
-	spans  []byte // the start and end of each row, as 32-bit numbers
+// A Fault is why a row is refused. It quotes no value.
+type Fault struct {
+	Message string
+	// UnknownKey means that the row names no column, and Malformed that it would be wrong for any table.
+	UnknownKey, Malformed bool
 }
 
-// Split finds the rows of body, which must live as long as the result. It calls malformed for each
-// row that is not one whole JSON object (or array, with columns), and stops at its error.
-func Split(layout *Layout, body []byte, account *memory.Account, maxRows int, malformed func(row int, cause string) error) (*Lines, error) {
-	segment := &Lines{layout: layout, body: body}
-	if bytes.HasPrefix(body, []byte("\xff\xfe")) || bytes.HasPrefix(body, []byte("\xfe\xff")) {
-		return nil, protocol.Errorf(protocol.BadPayload, "the rows are UTF-16; JSON lines must be UTF-8")
+// Input is what reading needs besides the body.
+type Input struct {
+	// Columns is nil if the rows are objects.
+	Columns []string
+	// MaxOutputBytes bounds the columns that are made, with all that the rows leave out.
+	MaxRows, MaxOutputBytes, MaxPartitions int
+	// Reject hears of each bad row, counted from 0. That row is left out, unless its error ends the reading.
+	Reject func(row int, fault Fault) error
+}
+
+// Count checks only the form of the rows, for a table whose schema is not known, and counts the good ones.
+func Count(body []byte, in Input) (good int, err error) {
+	r := &reader{}
+	err = eachRow(body, in.MaxRows, func(number int, row []byte) error {
+		if r.begin(row, in.Columns != nil) && r.skip(0) && r.end() {
+			good++
+			return nil
+		}
+		return in.Reject(number, r.fault)
+	})
+	return good, err
+}
+
+// eachRow visits the lines that are not blank.
+func eachRow(body []byte, maxRows int, visit func(number int, row []byte) error) error {
+	if jsonscan.IsUTF16(body) {
+		return protocol.Errorf(protocol.BadPayload, "the rows are UTF-16; JSON lines must be UTF-8")
 	}
-	next := 0
+	number := 0
 	for line := range bytes.Lines(body) {
-		start := next
-		next += len(line)
 		// Files that were joined end to end have a byte order mark on any line.
-		row := trimLeft(bytes.TrimPrefix(line, []byte("\ufeff")))
-		start += len(line) - len(row)
-		row = trimRight(row)
+		row := trim(bytes.TrimPrefix(line, []byte(jsonscan.ByteOrderMark)))
 		if len(row) == 0 {
 			continue
 		}
-		if segment.Rows() == maxRows {
-			return nil, protocol.Errorf(protocol.TooLarge, "the call has more than %d rows (--max-rows)", maxRows)
+		if number == maxRows {
+			return protocol.Errorf(protocol.TooLarge, "the call has more than %d rows (--max-rows)", maxRows)
 		}
-		var err error
-		if cause := check(row, layout.opener); cause != "" {
-			err = malformed(segment.Rows(), cause)
+		if err := visit(number, row); err != nil {
+			return err
 		}
-		if err == nil {
-			segment.spans, err = account.Grow(segment.spans, spanBytes)
-		}
-		if err != nil {
-			return nil, err
-		}
-		segment.spans = binary.LittleEndian.AppendUint64(segment.spans, uint64(start)|uint64(start+len(row))<<32)
+		number++
 	}
-	return segment, nil
+	return nil
 }
 
-func trimLeft(text []byte) []byte {
+// trim also drops a comma after the row, as ClickHouse itself allows one.
+func trim(text []byte) []byte {
 	for len(text) > 0 && (text[0] == ' ' || text[0] == '\t') {
 		text = text[1:]
 	}
-	return text
-}
-
-// trimRight also drops a comma after the row, as ClickHouse itself allows one.
-func trimRight(text []byte) []byte {
 	for len(text) > 0 {
 		switch text[len(text)-1] {
 		case ' ', '\t', '\r', '\n', ',':
@@ -76,52 +76,18 @@ func trimRight(text []byte) []byte {
 	return text
 }
 
-// check says why row is not one bracketed value that starts with opener, or returns "".
-func check(row []byte, opener byte) string {
-	if row[0] != opener {
-		if opener == '[' {
-			return "the line is not a JSON array, which each row must be when columns are given"
-		}
-		return "the line is not a JSON object; rows are one object a line, or one array a line with columns"
+// begin starts on a row, and checks its first byte.
+func (r *reader) begin(row []byte, isArray bool) bool {
+	r.scanner = jsonscan.Scanner{Data: row, Lenient: true}
+	switch {
+	case isArray && row[0] != '[':
+		return r.malformed("the line is not a JSON array, which each row must be when columns are given")
+	case !isArray && row[0] != '{':
+		return r.malformed("the line is not a JSON object; rows are one object a line, or one array a line with columns")
 	}
-	depth := 0
-	for at := 0; at < len(row); at++ {
-		switch row[at] {
-		case '"':
-			for at++; at < len(row) && row[at] != '"'; at++ {
-				if row[at] == '\\' {
-					at++
-				}
-			}
-		case '{', '[':
-			depth++
-		case '}', ']':
-			depth--
-			if depth > 0 {
-				continue
-			}
-			if at < len(row)-1 {
-				return "the line goes on after the end of its row; rows are one a line"
-			}
-			return ""
-		}
-	}
-	return "the line ends before its row does; rows are one a line"
+	return true
 }
 
-// Layout implements rows.Segment.
-func (l *Lines) Layout() rows.Layout { return l.layout }
-
-// Partition implements rows.Segment. Only ClickHouse knows the partitions of these rows.
-func (l *Lines) Partition() int64 { return 0 }
-
-// Rows implements rows.Segment.
-func (l *Lines) Rows() int { return len(l.spans) / spanBytes }
-
-// Item implements rows.Segment.
-func (l *Lines) Item(row int) int { return row }
-
-func (l *Lines) row(row int) []byte {
-	span := binary.LittleEndian.Uint64(l.spans[row*spanBytes:])
-	return l.body[uint32(span) : span>>32]
+func (r *reader) end() bool {
+	return r.scanner.AtEnd() || r.malformed("the line goes on after the end of its row; rows are one a line")
 }

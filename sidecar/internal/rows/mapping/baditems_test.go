@@ -48,7 +48,7 @@ func logTables(t *testing.T, columns ...string) *mapping.Plan {
 func itemsByTable(out mapping.Output) string {
 	tables := map[string][]int{}
 	for _, s := range out.Segments {
-		table := s.Layout().Target().Table
+		table := s.Layout().Table()
 		for row := range s.Rows() {
 			tables[table] = append(tables[table], s.Item(row))
 		}

@@ -6,8 +6,6 @@ import (
 	"math"
 	"math/big"
 	"regexp"
-	"slices"
-	"strconv"
 	"unicode"
 
 	"github.com/google/uuid"
@@ -16,6 +14,7 @@ import (
 	"outrigger/sidecar/internal/memory/scratch"
 	"outrigger/sidecar/internal/otlp/reader"
 	"outrigger/sidecar/internal/rows/block"
+	"outrigger/sidecar/internal/rows/value"
 )
 
 // A cell encodes one value of a simple type. The result lasts until the next value is made.
@@ -23,8 +22,6 @@ type cell func(*worker, reader.Value) []byte
 
 // A word encodes one value of a type that is at most 8 bytes wide.
 type word func(reader.Value) uint64
-
-const outOfRange = "the value is out of the type's range"
 
 func (b *binding) cell(typ *column.Type, kind reader.Kind) cell {
 	if encode := b.word(typ, kind); encode != nil {
@@ -97,110 +94,64 @@ func (b *binding) needInteger(typ *column.Type, kind reader.Kind) {
 
 func (b *binding) integerWord(typ *column.Type, kind reader.Kind) word {
 	b.needInteger(typ, kind)
-	least, most := int64(0), uint64(math.MaxUint64)>>(64-8*typ.Width)
-	if typ.Class == column.Int {
-		most >>= 1
-		least = -int64(most) - 1
-	}
+	width, signed := typ.Width, typ.Class == column.Int
 	return func(v reader.Value) uint64 {
-		number, negative, ok := smallInteger(v)
-		if !ok {
-			wide := b.bigInteger(v)
-			number, negative = wide.Uint64(), wide.Sign() < 0
-			if wide.IsInt64() {
-				number = uint64(wide.Int64())
-			} else if !wide.IsUint64() {
-				b.reject(outOfRange)
-			}
-		}
-		if negative && int64(number) < least || !negative && number > most {
-			b.reject(outOfRange)
-		}
+		number, err := b.integer(v).Word(width, signed)
+		b.check(err)
 		return number
 	}
 }
 
-func smallInteger(v reader.Value) (number uint64, negative, ok bool) {
+func (b *binding) integer(v reader.Value) value.Integer {
 	switch v.Kind {
 	case reader.Uint, reader.Time, reader.Bool:
-		return v.Number, false, true
+		return value.Integer{Size: v.Number}
 	case reader.Int, reader.Enum:
-		return v.Number, int64(v.Number) < 0, true
+		return value.IntegerOf(int64(v.Number))
+	case reader.Absent:
+		return value.Integer{}
 	default:
-		return 0, false, v.Kind == reader.Absent
+		return b.convertedInteger(v)
+	}
+}
+
+func (b *binding) convertedInteger(v reader.Value) value.Integer {
+	switch v.Kind {
+	case reader.ID:
+		return value.IntegerOfBig(new(big.Int).SetBytes(v.Bytes()))
+	case reader.Double:
+		number := math.Float64frombits(v.Number)
+		if number != math.Trunc(number) || math.IsInf(number, 0) {
+			b.check(value.ErrNotWhole)
+		}
+		whole, _ := big.NewFloat(number).Int(nil)
+		return value.IntegerOfBig(whole)
+	default:
+		whole, err := value.ParseInteger(b.shortText(v))
+		b.check(err)
+		return whole
 	}
 }
 
 // maxNumberBytes is more than any number of any column type needs.
 const maxNumberBytes = 400
 
-// bigInteger reads the values that smallInteger does not.
-func (b *binding) bigInteger(v reader.Value) *big.Int {
-	switch number := math.Float64frombits(v.Number); v.Kind {
-	case reader.ID:
-		return new(big.Int).SetBytes(v.Bytes())
-	case reader.Double:
-		if number == math.Trunc(number) && !math.IsInf(number, 0) {
-			whole, _ := big.NewFloat(number).Int(nil)
-			return whole
-		}
-	case reader.Text:
-		if whole, ok := new(big.Int).SetString(b.shortText(v), 10); ok {
-			return whole
-		}
-	default:
-		b.rejectKind(v)
-	}
-	b.reject("it is not a whole number")
-	return nil
-}
-
 // shortText returns text that should spell a number, a time or a name, without space around it.
-func (b *binding) shortText(v reader.Value) string {
+func (b *binding) shortText(v reader.Value) []byte {
 	if v.Kind != reader.Text {
 		b.rejectKind(v)
 	}
 	if len(v.Bytes()) > maxNumberBytes {
 		b.reject("it is a text of %d bytes", len(v.Bytes()))
 	}
-	return string(bytes.TrimSpace(v.Bytes()))
+	return bytes.TrimSpace(v.Bytes())
 }
 
 func (b *binding) wideIntegerCell(typ *column.Type, kind reader.Kind) cell {
 	b.needInteger(typ, kind)
-	signed, bits := typ.Class == column.Int, 8*typ.Width
-	if signed {
-		bits--
-	}
 	return func(w *worker, v reader.Value) []byte {
 		out := w.cell[:typ.Width]
-		number, negative, ok := smallInteger(v)
-		// A negative number is the complement of a positive one.
-		if ok {
-			if negative {
-				number = ^number
-			}
-			w.cell = [len(w.cell)]byte{}
-			binary.LittleEndian.PutUint64(out, number)
-		} else {
-			wide := b.bigInteger(v)
-			negative = wide.Sign() < 0
-			if negative {
-				wide.Not(wide)
-			}
-			if wide.BitLen() > bits {
-				b.reject(outOfRange)
-			}
-			slices.Reverse(wide.FillBytes(out))
-		}
-		if negative {
-			if !signed {
-				b.reject(outOfRange)
-			}
-			for i := range out {
-				out[i] = ^out[i]
-			}
-		}
+		b.check(b.integer(v).Put(out, typ.Class == column.Int))
 		return out
 	}
 }
@@ -208,19 +159,18 @@ func (b *binding) wideIntegerCell(typ *column.Type, kind reader.Kind) cell {
 func (b *binding) boolWord(kind reader.Kind) word {
 	b.need(kind, reader.Bool, reader.Int, reader.Uint, reader.Text)
 	return func(v reader.Value) uint64 {
-		if number, _, ok := smallInteger(v); ok && number <= 1 {
-			return number
-		} else if ok {
-			b.reject("it is neither 0 nor 1")
+		switch v.Kind {
+		case reader.Bool, reader.Int, reader.Uint, reader.Enum, reader.Time, reader.Absent:
+			n := b.integer(v)
+			if n.Negative || n.Size > 1 {
+				b.reject("it is neither 0 nor 1")
+			}
+			return n.Size
+		default:
+			truth, err := value.ParseBool(b.shortText(v))
+			b.check(err)
+			return truth
 		}
-		truth, err := strconv.ParseBool(b.shortText(v))
-		if err != nil {
-			b.reject("it is neither true nor false")
-		}
-		if truth {
-			return 1
-		}
-		return 0
 	}
 }
 
@@ -248,18 +198,12 @@ func (b *binding) floatWord(typ *column.Type, kind reader.Kind) word {
 		case reader.Absent:
 		default:
 			var err error
-			number, err = strconv.ParseFloat(b.shortText(v), 64)
-			if err != nil {
-				b.reject("it is not a number that the type can hold")
-			}
+			number, err = value.ParseFloat(b.shortText(v), typ.Width)
+			b.check(err)
 		}
-		if typ.Width == 8 {
-			return math.Float64bits(number)
-		}
-		if math.Abs(number) > math.MaxFloat32 && !math.IsInf(number, 0) {
-			b.reject(outOfRange)
-		}
-		return uint64(math.Float32bits(float32(number)))
+		word, err := value.FloatWord(number, typ.Width)
+		b.check(err)
+		return word
 	}
 }
 
@@ -289,22 +233,22 @@ func (b *binding) enumWord(typ *column.Type, kind reader.Kind) word {
 	}
 	return func(v reader.Value) uint64 {
 		var lower [32]byte
-		value, ok := v.Number, false
+		number, ok := v.Number, false
 		switch v.Kind {
 		case reader.Int, reader.Uint:
-			ok = values[value] && (v.Kind == reader.Int || int64(value) >= 0)
+			ok = values[number] && (v.Kind == reader.Int || int64(number) >= 0)
 		case reader.Text, reader.Absent, reader.Enum:
-			value, ok = byName[string(v.Bytes())]
+			number, ok = byName[string(v.Bytes())]
 			if !ok && v.Kind == reader.Enum && len(v.Bytes()) > 0 {
-				value, ok = byEnum[string(foldName(lower[:0], v.Bytes()))]
+				number, ok = byEnum[string(foldName(lower[:0], v.Bytes()))]
 			}
 		}
 		if !ok && v.Kind == reader.Absent {
 			b.reject("it is absent; name a member for that case with first()")
 		} else if !ok {
-			b.reject("it is no member of the type")
+			b.check(value.ErrNoMember)
 		}
-		return value
+		return number
 	}
 }
 
@@ -321,17 +265,11 @@ func (b *binding) uuidCell(kind reader.Kind) cell {
 		case reader.UUID, reader.ID, reader.Binary, reader.Raw:
 			id, err = uuid.FromBytes(v.Bytes())
 		default:
-			id, err = uuid.Parse(b.shortText(v))
+			id, err = uuid.ParseBytes(b.shortText(v))
 		}
 		if err != nil {
-			b.reject("it is not a UUID")
+			b.check(value.ErrNoUUID)
 		}
-		return swapUUID(w.cell[:0], id[:])
+		return value.SwapUUID(w.cell[:0], id[:])
 	}
-}
-
-// swapUUID turns a UUID into ClickHouse's two little-endian halves, or back.
-func swapUUID(dst, id []byte) []byte {
-	dst = binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(id))
-	return binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(id[8:]))
 }

@@ -40,7 +40,8 @@ func (c *compiler) compileExpiry(ttl string) *expiry {
 		if match == nil {
 			continue
 		}
-		b, zone := c.timeBehind(match[1])
+		name, zone := c.derived.TimeBehind(match[1])
+		b := c.filled[name]
 		if b == nil {
 			continue
 		}

@@ -181,7 +181,7 @@ func insert(t testing.TB, db *chtest.DB, segments []rows.Segment, limit int) []*
 		body, err := rows.EncodeInMemory(b.encode)
 		check(t, err)
 		_, err = client.Insert(t.Context(), client.Addresses()[0], &rows.Frozen{
-			Target: b.layout.Target(), Token: fmt.Sprint(time.Now().UnixNano(), i), Rows: b.rows, Body: body,
+			Target: b.layout.Target(nil), Token: fmt.Sprint(time.Now().UnixNano(), i), Rows: b.rows, Body: body,
 		})
 		check(t, err)
 	}

@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"math"
-	"math/big"
 	"slices"
 	"strconv"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"outrigger/sidecar/internal/otlp/reader"
 	"outrigger/sidecar/internal/rows"
 	"outrigger/sidecar/internal/rows/block"
+	"outrigger/sidecar/internal/rows/value"
 )
 
 // Rows reads the segments of one Map back as a tape of {table: [row, ...]}, in the payload's order.
@@ -75,12 +75,12 @@ type segmentReader struct {
 }
 
 type written struct {
-	value tape.Value
-	done  bool
+	stored tape.Value
+	done   bool
 }
 
 func (r *rowWriter) writeTable(layout *block.Layout, segments []*block.Segment) {
-	target, columns := layout.Target(), layout.Columns()
+	target, columns := layout.Target(nil), layout.Columns()
 	readers, total := make([]segmentReader, len(segments)), 0
 	for i, s := range segments {
 		readers[i] = r.newReader(s, columns)
@@ -144,7 +144,7 @@ func (r *rowWriter) writeRow(s *segmentReader, columns []*block.Column, row int)
 		}
 		index := s.values[c.Level][row]
 		if shared := &s.written[i][index]; shared.done {
-			r.tape.Repeat(shared.value)
+			r.tape.Repeat(shared.stored)
 		} else {
 			r.write(c.Root, int(index))
 			*shared = written{r.tape.Last(), true}
@@ -169,79 +169,69 @@ func (r *rowWriter) write(n *block.Node, i int) {
 		}
 		r.tape.End()
 	default:
-		value, present := r.segment.Value(n, i)
+		stored, present := r.segment.Value(n, i)
 		switch nullable := n.Type.Class == column.Nullable; {
-		case !present || nullable && value[0] != 0:
+		case !present || nullable && stored[0] != 0:
 			r.tape.Null()
 		case nullable:
 			r.write(n.Elements[0], i)
 		default:
-			r.writeScalar(n, value)
+			r.writeScalar(n, stored)
 		}
 	}
 }
 
 // writeScalar writes as text whatever a JavaScript number or JSON.stringify would change.
-func (r *rowWriter) writeScalar(n *block.Node, value []byte) {
+func (r *rowWriter) writeScalar(n *block.Node, stored []byte) {
 	switch typ := n.Type; {
 	case typ.Class == column.JSON:
-		r.writeJSON(value)
+		r.writeJSON(stored)
 	case typ.Class == column.Bool:
-		r.tape.Bool(value[0] != 0)
+		r.tape.Bool(stored[0] != 0)
 	case typ.Width <= 4 && (typ.Class == column.Int || typ.Class == column.Uint || typ.Class == column.DateTime):
-		r.tape.Number(float64(integer(value, typ.Class == column.Int)))
+		r.tape.Number(float64(value.Word(stored, typ.Class == column.Int)))
 	case typ.Class == column.Float:
-		if number := float(value); math.IsNaN(number) || math.IsInf(number, 0) || number == 0 && math.Signbit(number) {
-			r.tape.String(r.textOf(n, value))
+		if number := float(stored); math.IsNaN(number) || math.IsInf(number, 0) || number == 0 && math.Signbit(number) {
+			r.tape.String(r.textOf(n, stored))
 		} else {
 			r.tape.Number(number)
 		}
 	default:
-		r.tape.String(r.textOf(n, value))
+		r.tape.String(r.textOf(n, stored))
 	}
 }
 
-func integer(value []byte, signed bool) int64 {
-	var word [8]byte
-	spare := 8 * (8 - copy(word[:], value))
-	number := int64(binary.LittleEndian.Uint64(word[:]))
-	if signed {
-		return number << spare >> spare
+func float(stored []byte) float64 {
+	if len(stored) == 4 {
+		return float64(math.Float32frombits(binary.LittleEndian.Uint32(stored)))
 	}
-	return number
-}
-
-func float(value []byte) float64 {
-	if len(value) == 4 {
-		return float64(math.Float32frombits(binary.LittleEndian.Uint32(value)))
-	}
-	return math.Float64frombits(binary.LittleEndian.Uint64(value))
+	return math.Float64frombits(binary.LittleEndian.Uint64(stored))
 }
 
 // textOf returns a value as text that ClickHouse reads alike in every time zone and input mode.
-func (r *rowWriter) textOf(n *block.Node, value []byte) []byte {
+func (r *rowWriter) textOf(n *block.Node, stored []byte) []byte {
 	text := r.text[:0]
 	switch typ := n.Type; {
 	case n.Binary:
-		text = hex.AppendEncode(scratch.Reserve(&r.meter, text, 2*len(value)), value)
+		text = hex.AppendEncode(scratch.Reserve(&r.meter, text, 2*len(stored)), stored)
 	case typ.Class == column.String:
-		return value
+		return stored
 	case typ.Class == column.FixedString:
-		return bytes.TrimRight(value, "\x00")
+		return bytes.TrimRight(stored, "\x00")
 	case typ.Class == column.UUID:
 		var id [16]byte
-		text = reader.AppendUUID(text, swapUUID(id[:0], value))
+		text = reader.AppendUUID(text, value.SwapUUID(id[:0], stored))
 	case typ.Class == column.Enum:
-		number := integer(value, true)
+		number := value.Word(stored, true)
 		text = append(text, typ.Members[slices.IndexFunc(typ.Members, func(m column.Member) bool { return m.Value == number })].Name...)
 	case typ.Class == column.Date:
-		text = time.Unix(integer(value, typ.Width == 4)*daySeconds, 0).UTC().AppendFormat(text, time.DateOnly)
+		text = time.Unix(value.Word(stored, typ.Width == 4)*value.DaySeconds, 0).UTC().AppendFormat(text, time.DateOnly)
 	case typ.Class == column.DateTime:
-		text = appendSeconds(text, integer(value, false), typ.Digits)
+		text = appendSeconds(text, value.Word(stored, false), typ.Digits)
 	case typ.Class == column.Float:
-		text = reader.AppendDouble(text, float(value))
+		text = reader.AppendDouble(text, float(stored))
 	default:
-		text = appendInteger(text, value, typ.Class == column.Int)
+		text = value.AppendInteger(text, stored, typ.Class == column.Int)
 	}
 	r.text = text
 	return text
@@ -256,23 +246,6 @@ func appendSeconds(dst []byte, ticks int64, digits int) []byte {
 		return dst
 	}
 	return slices.Insert(dst, len(dst)-digits, '.')
-}
-
-func appendInteger(dst, value []byte, signed bool) []byte {
-	negative := signed && value[len(value)-1] >= 0x80
-	switch {
-	case len(value) <= 8 && negative:
-		return strconv.AppendInt(dst, integer(value, true), 10)
-	case len(bytes.TrimRight(value, "\x00")) <= 8:
-		return strconv.AppendUint(dst, uint64(integer(value, false)), 10)
-	}
-	bigEndian := slices.Clone(value)
-	slices.Reverse(bigEndian)
-	number := new(big.Int).SetBytes(bigEndian)
-	if negative {
-		number.Sub(number, new(big.Int).Lsh(big.NewInt(1), uint(8*len(value))))
-	}
-	return number.Append(dst, 10)
 }
 
 // writeJSON writes the text of a JSON column as an object, which is the only form that JSONEachRow takes.

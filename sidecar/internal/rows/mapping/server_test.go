@@ -54,7 +54,7 @@ func checkParts(t *testing.T, db *chtest.DB, segments []rows.Segment, limit int,
 	t.Helper()
 	byTable := map[string][]*batch{}
 	for _, b := range insert(t, db, segments, limit) {
-		byTable[b.layout.Target().Table] = append(byTable[b.layout.Target().Table], b)
+		byTable[b.layout.Table()] = append(byTable[b.layout.Table()], b)
 	}
 	for name, batches := range byTable {
 		parts := db.Parts(name)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	_ "time/tzdata" // the image has no zone files
 
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/clickhouse/column"
@@ -14,7 +13,9 @@ import (
 	"outrigger/sidecar/internal/memory/scratch"
 	"outrigger/sidecar/internal/otlp/reader"
 	"outrigger/sidecar/internal/rows/block"
+	"outrigger/sidecar/internal/rows/derive"
 	"outrigger/sidecar/internal/rows/expr"
+	"outrigger/sidecar/internal/rows/value"
 )
 
 // A writer adds one value to a column of the worker's draft.
@@ -46,6 +47,7 @@ type compiler struct {
 	plan    *Plan
 	mapping Mapping
 	schema  *schema.Schema
+	derived derive.Table
 	// filled are the columns that have a source, by name.
 	filled map[string]*binding
 	// selections are shared by the columns that choose the same attributes, which are then sorted once.
@@ -73,6 +75,7 @@ func compileTable(p *Plan, t Table) (*tablePlan, error) {
 		table: &tablePlan{layout: block.NewLayout(t.Mapping.Table)},
 		plan:  p, mapping: t.Mapping, schema: t.Schema, filled: map[string]*binding{}, selections: map[string]*reader.Selection{},
 	}
+	c.derived = derive.Table{Schema: t.Schema, Layout: c.table.layout, Sent: c.nodeOf, CountLookup: c.countLookup}
 	// Compilation fails as mapping does, by scratch.Abort.
 	err := scratch.Try(func() {
 		for _, pair := range t.Mapping.Columns {
@@ -80,11 +83,18 @@ func compileTable(p *Plan, t Table) (*tablePlan, error) {
 				c.addColumn(live, pair.Source)
 			}
 		}
-		c.countComputed()
-		c.compilePartition(t.Schema.PartitionKey)
+		c.derived.CountComputed()
+		c.compilePartition()
 		c.table.expiry = c.compileExpiry(t.Schema.TTL)
 	})
 	return c.table, err
+}
+
+func (c *compiler) nodeOf(name string) *block.Node {
+	if b := c.filled[name]; b != nil {
+		return b.root
+	}
+	return nil
 }
 
 func misfit(format string, args ...any) { scratch.Abort(fmt.Errorf(format, args...)) }
@@ -150,7 +160,7 @@ func (c *compiler) selection(parts ...reader.Part) *reader.Selection {
 
 // zone returns the named time zone, or else the server's.
 func (c *compiler) zone(name string) *time.Location {
-	zone, err := time.LoadLocation(cmp.Or(name, c.schema.TimeZone))
+	zone, err := value.Zone(c.schema, name)
 	if err != nil {
 		misfit("%w", err)
 	}
@@ -166,6 +176,13 @@ func (b *binding) unfit(what any) {
 func (b *binding) reject(format string, args ...any) {
 	scratch.Abort(protocol.Errorf(protocol.Rejected, "%s does not fit column %s (%s) of table %s: %s",
 		b.origin, b.name, b.typ.Text, b.compiler.mapping.Table, fmt.Sprintf(format, args...)))
+}
+
+// check rejects a value that has broken one of the rules for values.
+func (b *binding) check(err error) {
+	if err != nil {
+		b.reject("%v", err)
+	}
 }
 
 func (b *binding) rejectKind(v reader.Value) { b.reject("it is %s", v.Kind) }

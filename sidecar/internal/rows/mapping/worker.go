@@ -288,7 +288,7 @@ func (w *worker) countPartition(t *tableState, partition int64) {
 	if len(t.partitions) > w.in.MaxPartitions {
 		scratch.Abort(protocol.Errorf(protocol.TooLarge,
 			"the payload's rows fall into more than %d partitions of table %s; check their timestamps, send fewer partitions at a time, or partition the table more coarsely",
-			w.in.MaxPartitions, t.plan.layout.Target().Table))
+			w.in.MaxPartitions, t.plan.layout.Table()))
 	}
 }
 

@@ -37,18 +37,6 @@ func (b *body) dropMemory() {
 	}
 }
 
-// owned returns the bytes in memory of the account, where they can outlive the waiting room.
-func (b *body) owned() ([]byte, error) {
-	if b.early == nil {
-		return b.bytes, nil
-	}
-	buffer, err := b.account.Alloc(len(b.bytes))
-	if err != nil {
-		return nil, err
-	}
-	return append(buffer, b.bytes...), nil
-}
-
 func (c *call) hasWholeBody() bool { return len(c.body.bytes) == c.request.header.Size }
 
 // makeBuffer serves the state filling, without the lock.

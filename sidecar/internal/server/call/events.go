@@ -122,9 +122,12 @@ func (c *call) startWork() {
 }
 
 func (c *call) onWorkFailed(err error) {
-	if errors.Is(err, memory.ErrNoRoom) {
+	switch {
+	case errors.Is(err, memory.ErrNoRoom):
 		c.onOutOfMemory()
-	} else {
+	case errors.Is(err, errOldSchema):
+		c.wait()
+	default:
 		c.fail(protocol.AsError(err, protocol.BadPayload))
 	}
 }
@@ -210,7 +213,8 @@ func (c *call) onRowsMade(missing batch.Ranges) {
 }
 
 func (c *call) onSettled(outcome batch.Outcome) {
-	mayRemap := c.request.header.Type == protocol.TypeInsert && !c.insert.remapped && c.session.awaits(c)
+	// A piece that starts over would fall behind the later ones.
+	mayRemap := c.insert.pieces == nil && !c.insert.remapped && c.session.awaits(c)
 	switch {
 	case outcome.Err == nil:
 		c.succeed()

@@ -28,6 +28,8 @@ type insertion struct {
 	mapped        mapped
 	// uncheckedItems counts the items that made no row only because their tables are not known.
 	uncheckedItems int
+	// unreadRows counts the JSON rows that were skipped as they were read.
+	unreadRows int
 	// watchers are set while a host waits for its rows to be stored.
 	watchers [2]*watcher
 
@@ -55,6 +57,9 @@ func (c *call) releaseKey() {
 	}
 	c.insert.rows = nil
 }
+
+// leftOut counts the call's rows that are in no segment.
+func (i *insertion) leftOut() int { return i.mapped.RejectedItems + i.unreadRows }
 
 func (i *insertion) holdsClaim() bool { return i.rows != nil && i.rows.Claim != (ledger.Claim{}) }
 
@@ -132,7 +137,7 @@ func (c *call) rebindKey() {
 func (c *call) newRows(claim ledger.Claim) *batch.Call {
 	r := &c.request
 	return &batch.Call{
-		Caller: c, Claim: claim, Deadline: r.lastMoment, Piece: r.header.Piece,
+		Caller: c, Schema: c.tables, Claim: claim, Deadline: r.lastMoment, Piece: r.header.Piece,
 		DedupToken: r.header.DedupToken, SkipBadRows: r.header.SkipBadRows, Settings: r.header.Settings,
 	}
 }

@@ -118,7 +118,6 @@ func (c *call) prepareIntake(segments []rows.Segment) {
 	for _, segment := range segments {
 		in.receipt.Rows += segment.Rows()
 	}
-	in.receipt.Rows -= len(c.insert.rows.Outcome().Rejected)
 	in.receipt.Rows += c.insert.uncheckedItems
 	c.describeRows(&in.receipt)
 
@@ -216,12 +215,10 @@ func (c *call) onQueued(l *line, entry *diskqueue.Entry) {
 	for _, rejection := range outcome.Rejected {
 		_ = c.insert.rows.Reject(rejection.Index, rejection.Message) // it has taken as many before
 	}
-	if c.request.header.Type == protocol.TypeInsert {
-		c.body.account.Keep(nil)
-		c.body.account.Free(c.body.bytes)
-	}
+	c.body.account.Keep(nil)
+	c.body.account.Free(c.body.bytes)
 	c.ticket.Held = c.body.account.Trim()
-	c.onRowsMade(c.insert.rows.Missing(segments, c.insert.mapped.RejectedItems, c.ticket.Held))
+	c.onRowsMade(c.insert.rows.Missing(segments, c.insert.leftOut(), c.ticket.Held))
 }
 
 func (c *call) answerIntake(isNew bool) {

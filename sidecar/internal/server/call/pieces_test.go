@@ -134,7 +134,7 @@ func writeUntilStored(r *rig, writer int, random *rand.Rand) {
 	for range 1 + random.IntN(5) {
 		var body []string
 		for range 1 + random.IntN(1200) {
-			good = append(good, fmt.Sprintf(`{"writer%d":%d}`, writer, len(good)))
+			good = append(good, fmt.Sprintf(`{"n":"writer%d-%d"}`, writer, len(good)))
 			if body = append(body, good[len(good)-1]); random.IntN(1000) == 0 {
 				body = append(body, badRow)
 			}

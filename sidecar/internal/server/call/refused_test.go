@@ -25,11 +25,11 @@ func TestACallWithItsOwnFaultIsKeptAndHoldsUpNoOther(t *testing.T) {
 		option func(*protocol.Header)
 	}{
 		115: {badRow, func(h *protocol.Header) { h.Settings = map[string]string{"typo": "1"} }},
-		16:  {"[1]", func(h *protocol.Header) { h.Columns = []string{"typo"} }},
+		16:  {"[1]", func(h *protocol.Header) { h.Columns = []string{"bad"} }},
 	} {
 		withRig(t, func(r *rig) {
 			r.server.OnInsert = func(_ context.Context, insert fakeserver.Insert) error {
-				if slices.Contains(insert.Lines, fault.row) {
+				if slices.Contains(insert.Lines, badRow) {
 					return setupFault(code)
 				}
 				insert.Commit()

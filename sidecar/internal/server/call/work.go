@@ -6,7 +6,6 @@ import (
 	"outrigger/protocol"
 	"outrigger/sidecar/internal/otlp"
 	"outrigger/sidecar/internal/rows"
-	"outrigger/sidecar/internal/rows/lines"
 	"outrigger/sidecar/internal/rows/mapping"
 	"outrigger/sidecar/internal/write/batch"
 )
@@ -65,7 +64,7 @@ func (c *call) workOnInsert() {
 		c.prepareIntake(segments)
 	} else if err == nil {
 		held = c.body.account.Trim()
-		missing = c.insert.rows.Missing(segments, c.insert.mapped.RejectedItems, held)
+		missing = c.insert.rows.Missing(segments, c.insert.leftOut(), held)
 	}
 
 	d.lock()
@@ -161,20 +160,4 @@ func (c *call) mapPayload(wire []byte, in mapping.Input) (mapping.Output, error)
 	output, err := assumed.Plan.Map(wire, c.body.account, in)
 	c.insert.uncheckedItems = output.RejectedItems
 	return mapping.Output{Segments: output.Segments}, err
-}
-
-func (c *call) toLines() ([]rows.Segment, error) {
-	text, err := c.body.owned()
-	if err != nil {
-		return nil, err
-	}
-	layout := c.queue.target.Layout(c.request.header.Columns)
-	maxRows := c.session.dispatcher.options.Config.MaxRows
-	segment, err := lines.Split(layout, text, c.body.account, maxRows, func(row int, cause string) error {
-		if refusal := c.insert.rows.Reject(row, cause); refusal != nil {
-			return refusal
-		}
-		return nil
-	})
-	return []rows.Segment{segment}, err
 }

@@ -99,7 +99,9 @@ func (s *Server) Describe(ctx context.Context, table string) (*schema.Schema, er
 			return nil, err
 		}
 	}
-	return &schema.Schema{Name: table, WideBytes: WideBytes, DedupWindow: 1000, Sites: []schema.Site{{HasPlain: true}}}, nil
+	// Rows reach a server as JSON only where it must read their values itself.
+	columns := []schema.Column{{Name: "n", Type: "Dynamic"}, {Name: "bad", Type: "Dynamic"}}
+	return &schema.Schema{Name: table, Columns: columns, WideBytes: WideBytes, DedupWindow: 1000, Sites: []schema.Site{{HasPlain: true}}}, nil
 }
 
 // Measure implements write.Server. A row takes twice its text, and 32 bytes.
@@ -127,6 +129,9 @@ func (s *Server) Avoid(string) {}
 
 // Destination implements write.Server.
 func (s *Server) Destination() string { return "clickhouse://fake:9000" }
+
+// Settings implements write.Server.
+func (s *Server) Settings() map[string]string { return nil }
 
 // Create implements write.Server.
 func (s *Server) Create(context.Context, mapping.Mapping) error { return nil }

@@ -27,7 +27,7 @@ const (
 )
 
 // maxOpen bounds the partitions that are filled at once.
-const maxOpen = 256
+const maxOpen = 1024
 
 // A Table is what batching needs to know of one.
 type Table struct {
@@ -139,7 +139,7 @@ func (b *Batcher) Add(ranges Ranges, tables map[string]*Table, flush bool) *prot
 	return nil
 }
 
-func (b *Batcher) tableOf(r Range) *Table { return b.tables[r.Rows.Layout().Target().Table] }
+func (b *Batcher) tableOf(r Range) *Table { return b.tables[r.Rows.Layout().Table()] }
 
 // Flush seals the open batches, once the calls that are on their way have joined them.
 func (b *Batcher) Flush() {

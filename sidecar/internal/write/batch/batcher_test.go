@@ -22,7 +22,8 @@ const (
 
 type testLayout struct{}
 
-func (testLayout) Target() rows.Target                     { return rows.Target{Table: "t"} }
+func (testLayout) Table() string                           { return "t" }
+func (testLayout) Target([]rows.Range) rows.Target         { return rows.Target{Table: "t"} }
 func (testLayout) NewSizer() rows.Sizer                    { return new(testSizer) }
 func (testLayout) Exact() bool                             { return true }
 func (testLayout) Encode(*rows.Writer, []rows.Range) error { return nil }

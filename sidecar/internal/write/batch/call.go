@@ -48,6 +48,8 @@ type Call struct {
 	// other call it may be nil.
 	Sequence *Sequence
 	Piece    int
+	// Schema stands for the schemas by which its rows were made.
+	Schema any
 	// Host stands for the connection that waits for the call. It is nil for a queued call.
 	Host any
 	// Urgent means that its sender may be falling behind while it waits.
@@ -132,7 +134,7 @@ func (c *Call) Missing(segments []rows.Segment, skippedItems, heldBytes int) Ran
 	for _, segment := range segments {
 		var skip ledger.RowSet
 		if written != nil {
-			skip = written[segment.Layout().Target().Table]
+			skip = written[segment.Layout().Table()]
 		}
 		for _, rejection := range rejected {
 			skip.Add(rejection.Index)

@@ -11,6 +11,8 @@ type Sequence struct {
 	// sealed counts its ranges in batches that are sealed and not finished.
 	sealed   int
 	deferred Ranges
+	// schema is that of its last rows in an open batch.
+	schema any
 
 	// failure ends the sequence from failedPiece on. Were later rows stored, a resend of the failed
 	// ones would land behind them.
@@ -64,6 +66,9 @@ func AfterFailure(earlier *protocol.Error) *protocol.Error {
 func (b *Batcher) arrange(ranges Ranges) {
 	for _, r := range ranges {
 		sequence := r.Call.Sequence
+		if sequence.sealed == 0 && sequence.schema != r.Call.Schema {
+			b.changeSchema(sequence, r.Call.Schema)
+		}
 		for sequence.sealed == 0 && r.count() > 0 {
 			r = b.place(r)
 		}
@@ -71,6 +76,20 @@ func (b *Batcher) arrange(ranges Ranges) {
 			sequence.deferred = append(sequence.deferred, r)
 			b.deferredBytes += Ranges{r}.heldBytes()
 			b.deferring[sequence] = struct{}{}
+		}
+	}
+}
+
+// changeSchema seals a sequence's open batches. Rows of another schema would open batches beside them, and could pass them.
+func (b *Batcher) changeSchema(sequence *Sequence, schema any) {
+	isFirst := sequence.schema == nil
+	sequence.schema = schema
+	if isFirst {
+		return
+	}
+	for key, open := range b.open {
+		if open.ranges.Has(func(call *Call) bool { return call.Sequence == sequence }) {
+			b.sealOpen(key, ByFlush)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package send
 
 import (
 	"context"
+	"maps"
 	"runtime/debug"
 
 	"outrigger/protocol"
@@ -43,7 +44,7 @@ func (s *Sender) measure(ctx context.Context, model *partsize.Model, sample []ro
 	var measured int
 	body, err := rows.EncodeInMemory(s.encoder(sample))
 	if err == nil {
-		frozen := &rows.Frozen{Target: sample[0].Layout().Target(), Rows: rowCount, Body: body}
+		frozen := &rows.Frozen{Target: sample[0].Layout().Target(sample), Rows: rowCount, Body: body}
 		measured, err = s.options.Server.Measure(ctx, model.Schema(), frozen)
 	}
 	if err != nil {
@@ -56,14 +57,25 @@ func (s *Sender) measure(ctx context.Context, model *partsize.Model, sample []ro
 // freeze writes rows to the spool, under a new token or their caller's.
 func (s *Sender) freeze(ranges batch.Ranges) (*ledger.Batch, error) {
 	first := ranges[0]
-	target := first.Rows.Layout().Target()
-	target.Settings = s.options.Settings(target.Table, first.Call.Settings)
 	manifest := ledger.Manifest{
 		Destination: s.options.Destination,
-		Frozen:      rows.Frozen{Target: target, Rows: ranges.Count(), Token: first.Call.DedupToken},
+		Frozen:      rows.Frozen{Target: s.targetOf(ranges), Rows: ranges.Count(), Token: first.Call.DedupToken},
 		Queued:      ranges.Has(func(call *batch.Call) bool { return call.Queued }),
 	}
 	return s.options.Ledger.Freeze(manifest, ranges.Shares(), s.encoder(ranges.Rows()))
+}
+
+// targetOf puts the settings that a layout needs over those of the table and the calls.
+func (s *Sender) targetOf(ranges batch.Ranges) rows.Target {
+	first := ranges[0]
+	target := first.Rows.Layout().Target(ranges.Rows())
+	needed := target.Settings
+	target.Settings = maps.Clone(s.options.Settings(target.Table, first.Call.Settings))
+	if len(needed) > 0 && target.Settings == nil {
+		target.Settings = map[string]string{}
+	}
+	maps.Copy(target.Settings, needed)
+	return target
 }
 
 // encoder returns the function that writes a body. A panic in it fails that batch alone.

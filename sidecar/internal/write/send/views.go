@@ -88,6 +88,7 @@ func (l *loop) bodyOf(j *job) (frozen rows.Frozen, err error) {
 		return frozen, nil
 	}
 	_, others := j.view.sift(j.ranges)
+	frozen.Target = l.sender.targetOf(others)
 	frozen.Rows = others.Count()
 	frozen.Body, err = rows.EncodeInMemory(l.sender.encoder(others.Rows()))
 	return frozen, err
