@@ -39,3 +39,45 @@ test("whatever JSON.stringify writes without loss is written as it does", () => 
     assert.equal(lines.all().toString(), rows.map((row) => `${JSON.stringify(row)}\n`).join(""), `round ${round}`);
   }
 });
+
+test("the bytes are the same whatever came before a row, and however its strings were made", () => {
+  const KINDS = [
+    (plain) => plain,
+    (plain) => [...plain].reduce((joined, character) => joined + character, ""),
+    (plain) => `€${plain}.`.slice(1, -1),
+    (plain) => Buffer.from(plain).toString(),
+  ];
+  const remade = (plain) => KINDS[random(KINDS.length)](plain);
+  for (let round = 0; round < 60; round++) {
+    const words = ["", ...Array.from({ length: round % 10 ? 8 : 3000 }, () => text())];
+    const word = () => remade(words[random(words.length)]);
+    const record = (make) => Object.fromEntries(several(8, () => [word(), make()]));
+    const rows = several(400, () =>
+      record([word, () => record(word), () => several(6, word), () => value(3)][random(4)]),
+    );
+
+    const lines = new JsonLines();
+    const pieces = [];
+    for (const row of rows) {
+      const start = lines.length;
+      if (!random(50)) assert.throws(() => lines.add([record(word), Symbol()]));
+      lines.add(row);
+      // What a recycled buffer still holds may look like a NaN.
+      if (!random(100)) pieces.push(lines.cut(start, Buffer.alloc(random(9000), "f07f", "hex")));
+    }
+    const expected = rows.map((row) => `${JSON.stringify(row)}\n`).join("");
+    assert.ok(Buffer.concat([...pieces, lines.all()]).equals(Buffer.from(expected)), `round ${round}`);
+  }
+});
+
+test("each character is found at each place of a long string", () => {
+  const characters = [...Array.from({ length: 256 }, (_, code) => String.fromCharCode(code)), "\ud800", "\udc00", "😀"];
+  for (const character of characters) {
+    for (let place = 0; place < 8; place++) {
+      const long = `é${"a".repeat(60 + place)}${character}${"!".repeat(place % 3)}`;
+      const lines = new JsonLines();
+      lines.add([long]);
+      assert.equal(lines.all().toString(), `${JSON.stringify([long.toWellFormed()])}\n`);
+    }
+  }
+});

@@ -4,12 +4,20 @@ import (
 	"fmt"
 
 	"outrigger/sidecar/internal/testkit/chtest"
+	"outrigger/sidecar/internal/testkit/otlpgen"
 )
 
 // eventColumns are those of the rows in node/src/events.ts: 200 bytes of JSON in 20 columns.
 const eventColumns = `(id UInt64, ts DateTime, org UInt32, usr String, ev LowCardinality(String), url String,
 	ms Float64, ok Bool, cc LowCardinality(String), os LowCardinality(String),
 	a UInt16, b UInt16, c UInt16, d UInt8, e UInt8, f UInt8, g Int8, h Int8, i UInt8, j UInt8)`
+
+// spanColumns are those of the rows in node/src/spans.ts: about 2 KB of JSON.
+const spanColumns = `(id UUID, createdAt DateTime, expiresAt DateTime, project String, service LowCardinality(String),
+	serviceKey LowCardinality(String), host String, scope String, traceId String, spanId String, parentSpanId String,
+	traceState String, name String, title String, kind LowCardinality(String), path String, startTime DateTime64(9),
+	endTime DateTime64(9), startNanos UInt64, duration Int64, failed Bool, statusMessage String, events String,
+	attributes Map(String, String), attributeKeys Array(String))`
 
 const rowsPer100MB = 500_000
 
@@ -32,6 +40,24 @@ func (t *trial) eventsDatabase(tables int) *chtest.DB {
 	return db
 }
 
+// spanRowsCase races hosts that insert the rows that they have built from decoded traces.
+func spanRowsCase(t *trial) {
+	l := t.load(data{corpus: len(corpusRequests(otlpgen.Traces)) > 0}, t.scaled(40_000), 0)
+	start := func(via string) *contestant {
+		db := t.server.NewDatabase(t)
+		db.Exec("CREATE TABLE events_0 " + spanColumns + " ORDER BY (service, startTime) SETTINGS non_replicated_deduplication_window = 1000")
+		// Without RoundMs a round is one pass, so no row is serialized twice.
+		j := job{Work: "insertRows", Source: "spans", Files: t.files(l), Calls: len(l.payloads), InFlight: 4, Tables: 1, items: l.items}
+		return t.host(j, via, db).contestant
+	}
+	ours, array := start(viaOutrigger), start(viaClient)
+	array.name += ", array"
+	t.race(ours, array)
+	t.compare(mainThreadCPU, ours, array).Goal.Ratio = 1.5
+	t.compare(totalCPU, ours, array).Goal.Ratio = 2
+	t.compare(serverCPU, ours, array)
+}
+
 func insertRowsSection(s *Suite) {
 	s.try("objects, and the same as a Buffer", func(t *trial) {
 		start := func(source, via, peerName string, streams bool) *contestant {
@@ -48,7 +74,7 @@ func insertRowsSection(s *Suite) {
 		for _, peer := range []*contestant{stream, array} {
 			row := t.compare(mainThreadCPU, objects, peer)
 			row.Goal.Ratio, row.Bar = 2, "insertRows, objects"
-			t.compare(totalCPU, objects, peer)
+			t.compare(totalCPU, objects, peer).Goal.Ratio = 2
 		}
 		t.compare(serverCPU, objects, array)
 		t.name = "a Buffer of JSON lines"
@@ -57,6 +83,8 @@ func insertRowsSection(s *Suite) {
 		t.compare(mainThreadCPU, buffer, raw)
 		t.compare(totalCPU, buffer, raw)
 	})
+
+	s.try("objects built from spans", spanRowsCase)
 
 	s.try("1 GB from an iterable", func(t *trial) {
 		t.rounds = 1

@@ -2,6 +2,8 @@
 import { Outrigger } from "../../../../clients/node";
 import { connect } from "./clickhouse";
 import type { Job, Way } from "./job";
+import { collectGarbage } from "./measure";
+import { spanRows } from "./spans";
 
 const NAMES = ["view", "click", "scroll", "submit", "purchase"];
 const COUNTRIES = ["US", "DE", "JP", "BR", "IN", "FR", "GB"];
@@ -42,6 +44,7 @@ function source(job: Job): (index: number) => Iterable<object> | Buffer {
   if (job.source === "iterable") return generate;
   if (job.source === "fresh objects") return (index) => [...generate(index)];
   const ready = Array.from({ length: job.calls }, (_, index) => {
+    if (job.source === "spans") return spanRows(job.files[index]);
     const rows = [...generate(index)];
     return job.source === "buffer" ? Buffer.from(rows.map((row) => `${JSON.stringify(row)}\n`).join("")) : rows;
   });
@@ -49,16 +52,23 @@ function source(job: Job): (index: number) => Iterable<object> | Buffer {
 }
 
 export function eventsWay(job: Job): Way {
-  const rowsOf = source(job);
+  let rowsOf = source(job);
+  // Whoever reads a joined string first pays for flattening it, so no round gets the rows of another.
+  const prepare = (): void => {
+    if (job.source !== "spans") return;
+    rowsOf = source(job);
+    collectGarbage();
+  };
   const tableOf = (index: number): string => `events_${index % job.tables}`;
   if (job.via === "Outrigger") {
     const outrigger = new Outrigger({ socket: job.socket });
     return {
       calls: job.calls,
+      prepare,
       call: (index) => outrigger.insertRows(tableOf(index), rowsOf(index), { timeout: 300_000 }),
       flush: () => outrigger.flush(),
     };
   }
   const insert = connect(job);
-  return { calls: job.calls, call: (index) => insert(tableOf(index), rowsOf(index)) };
+  return { calls: job.calls, prepare, call: (index) => insert(tableOf(index), rowsOf(index)) };
 }

@@ -53,6 +53,7 @@ function main(): Promise<void> {
   return answerCommands(
     async () => ({ digest: await warmUp(job, way) }),
     async () => {
+      way.prepare?.();
       const figures = await measure(() => repeat(job, way, way.calls, job.roundMs), job.watchLoop);
       await way.check?.();
       return figures;

@@ -19,7 +19,7 @@ export interface Job {
   socket: string;
   clickhouse: string;
 
-  /** For OTLP: the payload of each call. */
+  /** For OTLP, and rows of spans: the payload of each call. */
   files: string[];
   /** For insert: a tiny payload to warm up with. */
   primer: string;
@@ -28,7 +28,7 @@ export interface Job {
   encoding: "gzip" | "";
 
   /** For insertRows: the form of the rows, and how many go where. */
-  source: "objects" | "fresh objects" | "buffer" | "iterable";
+  source: "objects" | "fresh objects" | "buffer" | "iterable" | "spans";
   calls: number;
   rowsPerCall: number;
   tables: number;
@@ -45,6 +45,8 @@ export interface Way {
   call(index: number): Promise<unknown>;
   /** Runs before the warm-up. */
   prime?(): Promise<unknown>;
+  /** Runs before each round, off the clock. */
+  prepare?(): void;
   /** Runs once the last call has started. */
   flush?(): Promise<void>;
   /** Runs after a round, and throws if the work took another way than this. */

@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { createHistogram, type PerformanceEntry, PerformanceObserver } from "node:perf_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 
 const TICK_MS = 1;
 const MEMORY_SAMPLE_MS = 100;
@@ -26,6 +28,14 @@ async function mainThreadNs(): Promise<number> {
   if (threadCpuUsage) return nanoseconds(threadCpuUsage());
   if (process.platform !== "linux") throw new Error("timing one thread needs Linux, or Node.js 22.19 or later");
   return Number.parseInt(readFileSync("/proc/thread-self/schedstat", "utf8"), 10);
+}
+
+/** Keeps the garbage of work that is off the clock out of the next round. */
+export function collectGarbage(): void {
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc");
+  collect();
+  collect(); // this waits for the sweeping of the first
 }
 
 /** Watches the event loop until the returned function is called. */
