@@ -49,6 +49,8 @@ type Error struct {
 	// Row is the refused row, counted from 1 within the call, or 0 if it is not known.
 	Row            int `msgpack:"row,omitempty"`
 	ClickHouseCode int `msgpack:"clickhouseCode,omitempty"`
+	// EarlierStored goes with KeyReused. It means that ClickHouse holds all of the earlier call.
+	EarlierStored bool `msgpack:"earlierStored,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }

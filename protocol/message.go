@@ -31,7 +31,19 @@ const (
 	FeatureLast      = "last"
 	FeatureMadeUpKey = "madeUpKey"
 	// FeatureAck stands for Header.Ack, and for SkipBadRows on an insert.
-	FeatureAck = "ack"
+	FeatureAck        = "ack"
+	FeatureOnKeyReuse = "onKeyReuse"
+)
+
+// A KeyReuse says what becomes of a call whose key an earlier call has used for other bytes.
+type KeyReuse string
+
+// The two choices. An absent KeyReuse is ReuseIsError.
+const (
+	// ReuseIsError fails the call with KeyReused.
+	ReuseIsError KeyReuse = "error"
+	// ReuseIsDuplicate gives it the earlier call's receipt, if all of that call is stored.
+	ReuseIsDuplicate KeyReuse = "duplicate"
 )
 
 // An Ack says when an insert is answered.
@@ -103,8 +115,9 @@ type Header struct {
 	Tenant string `msgpack:"tenant,omitempty"`
 	Key    string `msgpack:"key,omitempty"`
 	// MadeUpKey means that the client chose Key, and not its caller.
-	MadeUpKey bool `msgpack:"madeUpKey,omitempty"`
-	Ack       Ack  `msgpack:"ack,omitempty"`
+	MadeUpKey  bool     `msgpack:"madeUpKey,omitempty"`
+	Ack        Ack      `msgpack:"ack,omitempty"`
+	OnKeyReuse KeyReuse `msgpack:"onKeyReuse,omitempty"`
 	// Piece numbers the pieces of long rows, which share a key.
 	Piece int `msgpack:"piece,omitempty"`
 	// Last marks the last piece of insertRows. Without it, a further piece may follow.
@@ -125,6 +138,9 @@ type Header struct {
 	Action  Action        `msgpack:"action,omitempty"`
 	IDs     []string      `msgpack:"ids,omitempty"`
 	Refused []RefusedCall `msgpack:"refused,omitempty"`
+
+	// Whole means that Receipt is for all the pieces of an earlier call, so that no further piece is sent.
+	Whole bool `msgpack:"whole,omitempty"`
 
 	Hello   *Hello   `msgpack:"hello,omitempty"`
 	Receipt *Receipt `msgpack:"receipt,omitempty"`

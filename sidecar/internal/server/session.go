@@ -11,7 +11,7 @@ import (
 var features = []string{
 	string(protocol.TypeDecode), string(protocol.TypeRows), string(protocol.TypeInsert), string(protocol.TypeInsertRows),
 	string(protocol.TypeFlush), string(protocol.TypeStats), string(protocol.TypePing), string(protocol.TypeRefused),
-	protocol.FeatureLast, protocol.FeatureMadeUpKey, protocol.FeatureAck,
+	protocol.FeatureLast, protocol.FeatureMadeUpKey, protocol.FeatureAck, protocol.FeatureOnKeyReuse,
 }
 
 // A session is the frames of one connection. It answers what needs no lock, and passes calls on.

@@ -167,14 +167,18 @@ func (c *call) onDigested() (proceed bool) {
 	complete, err := c.takeKey()
 	switch {
 	case errors.Is(err, ledger.ErrPending):
-		c.enter(parked)
-		c.after(time.Until(c.request.lastMoment), func() { c.fail(protocol.AsError(ledger.ErrPending, protocol.UnknownOutcome)) })
-	case err != nil:
-		c.fail(protocol.AsError(err, protocol.KeyReused))
+		c.park()
+	case errors.Is(err, ledger.ErrKeyReused):
+		c.onKeyReused()
 	case complete:
 		c.succeed()
 	}
 	return err == nil && !complete
+}
+
+func (c *call) park() {
+	c.enter(parked)
+	c.after(time.Until(c.request.lastMoment), func() { c.fail(protocol.AsError(ledger.ErrPending, protocol.UnknownOutcome)) })
 }
 
 func (c *call) onKeyFreed() {
@@ -242,6 +246,9 @@ func (c *call) onWithdrawn() {
 func (c *call) succeed() {
 	if c.insert.pieces != nil {
 		c.insert.pieces.noteSuccess(c)
+	}
+	if c.insert.holdsClaim() {
+		c.insert.rows.Claim.Succeeded()
 	}
 	receipt := c.receiptHeader()
 	c.enter(ended)

@@ -3,7 +3,6 @@ package call
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -20,6 +19,8 @@ type insertion struct {
 	// pieces is nil unless the call may be one piece of long rows.
 	pieces *pieces
 	digest uint64
+	// standsAside means that it waits for other bytes under its key, whose pieces it must neither hold up nor stop.
+	standsAside bool
 	// rows is set while the call holds its key.
 	rows *batch.Call
 	// writtenBefore counts the rows that the key had when the call took it.
@@ -87,6 +88,7 @@ func (c *call) mustNotWrite() *protocol.Error {
 
 // takeKey makes the call the one that acts on its key, and reports whether all of its rows are written already.
 func (c *call) takeKey() (complete bool, err error) {
+	c.insert.standsAside = false
 	if c.insert.line != nil {
 		return c.claimKey()
 	}
@@ -114,19 +116,11 @@ func (c *call) claimKey() (complete bool, err error) {
 	if r.header.MadeUpKey && !r.mayHaveOtherPieces() {
 		claim.MadeUp()
 	}
+	claim.SetLast(r.isLast())
 	c.insert.rows = c.newRows(claim)
 	status := claim.Status()
 	c.insert.writtenBefore = status.Written
 	return status.Complete, nil
-}
-
-// rebindKey frees a first piece that failed. It is tied to its bytes only for the sake of the pieces after it.
-func (c *call) rebindKey() {
-	r := &c.request
-	keys := c.session.dispatcher.options.Ledger
-	if r.header.Piece == 0 && !keys.Status(r.keyOf(1), time.Time{}).Known {
-		keys.Rebind(r.key, c.insert.digest)
-	}
 }
 
 func (c *call) newRows(claim ledger.Claim) *batch.Call {

@@ -61,11 +61,16 @@ func (c *call) lookInQueue() error {
 		c.insert.intake.receipt.Duplicate = ledger.CameEarlier(receivedAt, c.request.firstSent)
 		return nil
 	case waiting || d.intakes[key]:
-		stillParked := slices.DeleteFunc(d.keyWaiters[key], func(other *call) bool { return other.state != parked })
-		d.keyWaiters[key] = append(stillParked, c)
+		d.addWaiter(key, c)
 		return ledger.ErrPending
 	}
 	return nil
+}
+
+// addWaiter has a call woken when the key is no longer in the queue, or on its way there.
+func (d *Dispatcher) addWaiter(key ledger.Key, c *call) {
+	stillParked := slices.DeleteFunc(d.keyWaiters[key], func(other *call) bool { return other.state != parked })
+	d.keyWaiters[key] = append(stillParked, c)
 }
 
 func (d *Dispatcher) wakeWaiters(key ledger.Key) {
@@ -188,6 +193,7 @@ func (c *call) queuedCall() diskqueue.Call {
 	header.ResentAfterMs = 0
 	return diskqueue.Call{
 		Header: header, Key: c.request.key, Digest: c.insert.digest, ReceivedAt: c.request.arrived.UnixNano(),
+		Rows: in.receipt.Rows, Last: c.request.isLast(),
 		Rejected: len(in.receipt.Rejected) + in.receipt.Unlisted, Packed: in.packed,
 	}
 }

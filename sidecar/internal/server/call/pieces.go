@@ -41,7 +41,7 @@ func (p *pieces) holdsBack(c *call) bool {
 	}
 	return slices.ContainsFunc(p.ahead, func(other *call) bool {
 		number := other.request.header.Piece
-		return first <= number && number < c.request.header.Piece
+		return !other.insert.standsAside && first <= number && number < c.request.header.Piece
 	})
 }
 
@@ -62,7 +62,7 @@ func (p *pieces) noteFailure(c *call, err *protocol.Error) {
 	}
 	// The failure of a second call with this key must not stop the pieces of the first.
 	repeats := c.state != batched && p.batched > 0 && number < p.nextPiece
-	if repeats || err.Code == protocol.KeyReused {
+	if repeats || c.insert.standsAside || err.Code == protocol.KeyReused {
 		return
 	}
 	if p.failure == nil || number < p.failedPiece {
@@ -85,6 +85,18 @@ func (p *pieces) failureBefore(c *call) *protocol.Error {
 	return batch.AfterFailure(p.failure)
 }
 
+// failLater keeps the failure for the pieces that are here behind the one whose place c takes. They are of other rows than c.
+func (p *pieces) failLater(c *call) {
+	if p.failure == nil {
+		return
+	}
+	for _, other := range p.ahead {
+		if other.request.header.Piece > c.request.header.Piece {
+			other.interruption = batch.AfterFailure(p.failure)
+		}
+	}
+}
+
 // track follows a piece's change of state.
 func (p *pieces) track(c *call, previous, next state) {
 	if previous == batched {
@@ -98,6 +110,10 @@ func (p *pieces) track(c *call, previous, next state) {
 		return
 	}
 	p.ahead = slices.DeleteFunc(p.ahead, func(other *call) bool { return other == c })
+	p.wake()
+}
+
+func (p *pieces) wake() {
 	for _, other := range p.ahead {
 		other.ticket.Queue.Wake()
 	}

@@ -80,6 +80,8 @@ func (r *request) check(unknownKey error, options *Options) error {
 		return protocol.Errorf(protocol.BadPayload, "an insert needs a key")
 	case h.Ack != "" && (!r.inserts() || (h.Ack != protocol.Stored && h.Ack != protocol.Queued)):
 		return protocol.Errorf(protocol.BadPayload, "the ack is %.40q; an insert takes stored or queued, and other calls none", h.Ack)
+	case h.OnKeyReuse != "" && (!r.inserts() || (h.OnKeyReuse != protocol.ReuseIsError && h.OnKeyReuse != protocol.ReuseIsDuplicate)):
+		return protocol.Errorf(protocol.BadPayload, "onKeyReuse is %.40q; an insert takes error or duplicate, and other calls none", h.OnKeyReuse)
 	case isRows && (strings.TrimSpace(h.Table) == "" || h.Signal != "" || h.ContentEncoding != "" || h.Constants != nil):
 		return protocol.Errorf(protocol.BadPayload, "insertRows needs a table, and takes no signal, contentEncoding or constants")
 	case isRows:
@@ -108,6 +110,9 @@ func (r *request) mayHaveOtherPieces() bool {
 	h := &r.header
 	return h.Type == protocol.TypeInsertRows && h.DedupToken == "" && (h.Piece > 0 || !h.Last)
 }
+
+// isLast reports whether it is sure that no further piece follows. An older client never says.
+func (r *request) isLast() bool { return r.header.Last || !r.mayHaveOtherPieces() }
 
 func (r *request) keyOf(piece int) ledger.Key {
 	h := &r.header

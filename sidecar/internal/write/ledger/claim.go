@@ -35,6 +35,12 @@ type Status struct {
 	Known bool
 	// Taken means that some rows are, may be or will be written.
 	Taken bool
+	// Owned means that a call, or a batch from before a restart, is at work on it.
+	Owned bool
+	// Last means that no piece follows this one in its call.
+	Last bool
+	// Skipped means that the call had its receipt, and that the rows which it lacks were left out as bad.
+	Skipped bool
 	// Earlier means that the key came before the call that asks first sent it.
 	Earlier bool
 }
@@ -60,7 +66,10 @@ func (l *Ledger) Status(key Key, firstSent time.Time) Status {
 }
 
 func (m *memo) status() Status {
-	return Status{Known: true, Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt, Taken: m.mayHaveRows() || m.owners > 0}
+	return Status{
+		Known: true, Digest: m.Digest, Written: int(m.Written), Complete: m.complete(), Doubt: m.Doubt,
+		Taken: m.mayHaveRows() || m.owners > 0, Owned: m.owners > 0, Last: m.Last, Skipped: m.Skipped,
+	}
 }
 
 // Claim takes a key for a call whose bytes have this digest. If it fails with ErrPending,
@@ -83,6 +92,38 @@ func (l *Ledger) Claim(key Key, digest uint64, firstSent time.Time, released fun
 	m.madeUp = false
 	l.hold(m)
 	return Claim{l, m}, nil
+}
+
+// WhenFree calls released once the key has no owner, which may be at once.
+func (l *Ledger) WhenFree(key Key, released func()) {
+	l.mu.Lock()
+	m := l.memos[key]
+	owned := m != nil && m.owners > 0
+	if owned {
+		l.waiting[key] = append(l.waiting[key], released)
+	}
+	l.mu.Unlock()
+	if !owned {
+		released()
+	}
+}
+
+// SetLast notes whether this is the last or only piece of its call.
+func (c Claim) SetLast(last bool) {
+	c.ledger.mu.Lock()
+	defer c.ledger.mu.Unlock()
+	c.memo.setLast(last)
+}
+
+// Succeeded notes that the call has its receipt, so that any rows that the key lacks were left out as
+// bad. It does not wait for the disk.
+func (c Claim) Succeeded() {
+	c.ledger.mu.Lock()
+	defer c.ledger.mu.Unlock()
+	if m := c.memo; m.Written > 0 && !m.complete() {
+		m.Skipped = true
+		c.ledger.stale[m] = true
+	}
 }
 
 // MadeUp notes that the client made the key up. It then has a shorter life, and pushes out no caller's key,
@@ -150,14 +191,17 @@ func (c Claim) Bind() {
 	_ = l.appendLog([]*memo{c.memo})
 }
 
-// Rebind ties a bound key to other bytes, unless some of its rows are taken.
-func (l *Ledger) Rebind(key Key, digest uint64) {
+// Rebind ties a bound key to other bytes, unless some of its rows are taken, and reports whether it did.
+func (l *Ledger) Rebind(key Key, digest uint64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if m := l.memos[key]; m != nil && m.Digest != digest && !m.status().Taken {
-		m.Digest = digest
-		m.Total = 0
+	m := l.memos[key]
+	if m == nil || m.Digest == digest || m.status().Taken {
+		return false
 	}
+	m.Digest = digest
+	m.Total = 0
+	return true
 }
 
 // Release gives the key up. A key of which nothing was written is forgotten, unless it is bound.

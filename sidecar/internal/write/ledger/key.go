@@ -60,6 +60,10 @@ type state struct {
 	Doubt bool
 	// Tables says which rows are written, while that is only some of them.
 	Tables []tableRows
+	// Last means that no piece follows this one in its call. The log has it beside the state, like Skipped.
+	Last bool `msgpack:"-"`
+	// Skipped means that the call had its receipt, and that the rows which it lacks were left out as bad.
+	Skipped bool `msgpack:"-"`
 }
 
 type tableRows struct {
@@ -89,6 +93,13 @@ func (s *state) add(table string, rows RowSet) bool {
 		s.Tables = nil
 	}
 	return added > 0
+}
+
+// setLast leaves the mark to the call that first writes rows. The same bytes can end one call and not another.
+func (s *state) setLast(last bool) {
+	if s.Written == 0 {
+		s.Last = last
+	}
 }
 
 func (s *state) mayHaveRows() bool { return s.Written > 0 || s.Doubt }

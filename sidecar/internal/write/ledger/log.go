@@ -45,10 +45,23 @@ type logFile struct {
 type logRecord struct {
 	At     int64    `msgpack:"at"`
 	States []*state `msgpack:"states,omitempty"`
+	// Last and Skipped are those of States that have these marks.
+	Last    RowSet `msgpack:"last,omitempty"`
+	Skipped RowSet `msgpack:"skipped,omitempty"`
 	// Finished has each key followed by its summary.
 	Finished []byte `msgpack:"finished,omitempty"`
 	// Traces has traceBytes of each key. It is in the only record of a trace file.
 	Traces []byte `msgpack:"traces,omitempty"`
+}
+
+func (r *logRecord) addState(s *state) {
+	if s.Last {
+		r.Last.Add(len(r.States))
+	}
+	if s.Skipped {
+		r.Skipped.Add(len(r.States))
+	}
+	r.States = append(r.States, s)
 }
 
 // decode reads the first record of data, and returns the bytes after it.
@@ -96,7 +109,7 @@ func (l *Ledger) recordFor(w *window, memos []*memo, now int64) (record *logReco
 		if short, finished := m.summarize(); finished {
 			record.Finished = append(append(record.Finished, m.Key[:]...), short[:]...)
 		} else {
-			record.States = append(record.States, m.clone())
+			record.addState(m.clone())
 			l.pause(&steps)
 		}
 	}

@@ -136,7 +136,7 @@ func (b *Batch) read() error {
 
 // adopt makes the batch an owner of its keys, and reports whether the log lacks any of its rows.
 func (b *Batch) adopt() (missing bool) {
-	for _, entry := range b.Manifest.Entries {
+	for i, entry := range b.Manifest.Entries {
 		m := b.ledger.memos[entry.Key]
 		if m == nil {
 			m = &memo{state: state{Key: entry.Key, Digest: entry.Digest, SeenAt: entry.SeenAt}}
@@ -146,6 +146,7 @@ func (b *Batch) adopt() (missing bool) {
 			m.Digest = entry.Digest
 			m.Total = 0
 		}
+		m.setLast(b.Manifest.Last.Has(i))
 		m.Total = max(m.Total, entry.Total)
 		m.Doubt = m.Doubt || entry.Doubt
 		b.ledger.hold(m)

@@ -96,7 +96,9 @@ func (l *Ledger) replay(w *window, record *logRecord) {
 		l.noteLoss(w, record.At)
 		l.makeRoom()
 	}
-	for _, s := range record.States {
+	for i, s := range record.States {
+		s.Last = record.Last.Has(i)
+		s.Skipped = record.Skipped.Has(i)
 		l.replayState(w, *s, record.At)
 	}
 	for logged := range slices.Chunk(record.Finished, loggedKeyBytes) {

@@ -47,6 +47,8 @@ type Manifest struct {
 	Queued       bool    `msgpack:"queued,omitempty"`
 	Entries      []Entry `msgpack:"entries"`
 	BodyChecksum uint32  `msgpack:"bodyChecksum"`
+	// Last is those of Entries that no further piece follows.
+	Last RowSet `msgpack:"last,omitempty"`
 }
 
 // An Entry is the rows that a batch has of one call.
@@ -170,6 +172,9 @@ func (b *Batch) enter(shares []Share) {
 		m := share.Claim.memo
 		b.memos[i] = m
 		b.Manifest.Entries[i] = Entry{Key: m.Key, Digest: m.Digest, SeenAt: m.SeenAt, Total: m.Total, Doubt: m.Doubt, Rows: share.Rows}
+		if m.Last {
+			b.Manifest.Last.Add(i)
+		}
 	}
 }
 

@@ -232,7 +232,7 @@ func TestAClientsResendOfAnExpiredKeyIsInDoubt(t *testing.T) {
 
 func TestAKeyOfVeryManyRowsKeepsItsCount(t *testing.T) {
 	withLedger(t, nil, func(t *testing.T, l *Ledger) {
-		counts := []int{doubtBit - 1, doubtBit, 2_000_000}
+		counts := []int{lastBit - 1, lastBit, doubtBit, 2_000_000}
 		for _, count := range counts {
 			c := claim(l, strconv.Itoa(count))
 			c.Expect(count)

@@ -20,7 +20,7 @@ import (
 const formatVersion = 2
 
 // BytesPerCall is about the memory that a call takes while it waits on the disk.
-const BytesPerCall = 96
+const BytesPerCall = 112
 
 // Options bound a queue.
 type Options struct {
@@ -49,6 +49,9 @@ type Call struct {
 	Digest uint64          `msgpack:"digest"`
 	// ReceivedAt is in Unix nanoseconds.
 	ReceivedAt int64 `msgpack:"receivedAt"`
+	// Rows counts those that its receipt said were queued, and Last means that no further piece follows.
+	Rows int  `msgpack:"rows,omitempty"`
+	Last bool `msgpack:"last,omitempty"`
 	// Rejected counts the rows that its receipt said were left out.
 	Rejected int `msgpack:"rejected,omitempty"`
 	// Packed means that the body on the disk is an LZ4 block.
@@ -88,6 +91,9 @@ type known struct {
 	copies int32
 	// waiting means that its rows are still to be stored, and refused that they could not be.
 	waiting, refused bool
+	// last and rows are as in its Call.
+	last bool
+	rows int32
 }
 
 type usage struct {
@@ -142,6 +148,14 @@ func (q *Queue) Waiting(key ledger.Key) (digest uint64, receivedAt time.Time, ok
 	defer q.mu.Unlock()
 	k := q.keys[key]
 	return k.digest, time.Unix(0, k.receivedAt), k.waiting
+}
+
+// Extent returns Call.Rows and Call.Last of the call that waits under a key, if there is one.
+func (q *Queue) Extent(key ledger.Key) (rows int, last, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	k := q.keys[key]
+	return int(k.rows), k.last, k.waiting
 }
 
 // IsRefused reports whether the last call under a key is kept because it could not be stored.
@@ -211,7 +225,10 @@ func (q *Queue) count(tenant string, bytes int64, calls int) {
 
 // noteWaiting takes note of a call that has been added to its line.
 func (q *Queue) noteWaiting(l *line, call *Call) {
-	q.keys[call.Key] = known{digest: call.Digest, receivedAt: call.ReceivedAt, copies: q.keys[call.Key].copies + 1, waiting: true}
+	q.keys[call.Key] = known{
+		digest: call.Digest, receivedAt: call.ReceivedAt, copies: q.keys[call.Key].copies + 1, waiting: true,
+		rows: int32(call.Rows), last: call.Last,
+	}
 	q.count(l.address.Tenant, 0, 1)
 	if l.waiting == 0 {
 		l.lastKnownOldest = call.ReceivedAt
