@@ -44,9 +44,11 @@ type call struct {
 	answered chan struct{}
 	done     chan struct{}
 	receipt  *protocol.Receipt
-	stats    *Stats
-	refused  []protocol.RefusedCall
-	err      *Error
+	// whole means that the receipt is that of an earlier call with other bytes, and stands for every piece.
+	whole   bool
+	stats   *Stats
+	refused []protocol.RefusedCall
+	err     *Error
 	// diverted means that the call failed in a way that lets the fallback run.
 	diverted bool
 }

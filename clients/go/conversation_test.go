@@ -231,7 +231,7 @@ func (p *player) insert(s step) {
 	call.header.Signal = Logs
 	options := InsertOptions{
 		Key: call.header.Key, Tenant: s.Options.Tenant, Constants: s.Options.Constants,
-		SkipBadRows: s.Options.SkipBadRows, Ack: s.Options.Ack, Timeout: call.timeout,
+		SkipBadRows: s.Options.SkipBadRows, Ack: s.Options.Ack, Timeout: call.timeout, OnKeyReuse: s.Options.OnKeyReuse,
 	}
 	p.start(s.Insert, call, func(ctx context.Context) (*Pending, error) {
 		return p.stage.client.Insert(ctx, Payload{Signal: Logs, Body: call.body}, options)
@@ -260,7 +260,7 @@ func (p *player) insertRows(s step) {
 	call.header.Table = "t"
 	options := RowsOptions{
 		Key: call.header.Key, Tenant: s.Options.Tenant, Columns: s.Options.Columns, Settings: s.Options.Settings,
-		DedupToken: s.Options.DedupToken, SkipBadRows: s.Options.SkipBadRows, Ack: s.Options.Ack, Timeout: call.timeout,
+		DedupToken: s.Options.DedupToken, SkipBadRows: s.Options.SkipBadRows, Ack: s.Options.Ack, Timeout: call.timeout, OnKeyReuse: s.Options.OnKeyReuse,
 	}
 	p.start(s.InsertRows, call, func(ctx context.Context) (*Pending, error) { return p.stage.client.InsertRows(ctx, "t", rows, options) })
 }
@@ -289,6 +289,7 @@ func (p *player) wantOutcome(call *scriptedCall, s step) {
 	}
 	p.wantEqual(&protocol.Error{
 		Code: got.Code, Message: s.Error.Message, Retryable: got.Retryable(), Written: got.Written, Row: got.Row, ClickHouseCode: got.ClickHouseCode,
+		EarlierStored: got.EarlierStored,
 	}, s.Error)
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"slices"
 
@@ -27,9 +28,22 @@ type cutter struct {
 	skipped      []Rejection
 	// limit, if set, returns the longest piece that the sidecar takes. It is asked only for long ones.
 	limit func() int
+	// isStream means that the input can be read only once, and ended that its last piece has been given out.
+	isStream, ended bool
+	// digest, if set, takes each piece.
+	digest *maphash.Hash
 }
 
 func (c *cutter) next() (piece []byte, last bool, failure *Error) {
+	piece, last, failure = c.cut()
+	c.ended = last && failure == nil
+	if c.digest != nil {
+		_, _ = c.digest.Write(piece) // it never fails
+	}
+	return piece, last, failure
+}
+
+func (c *cutter) cut() (piece []byte, last bool, failure *Error) {
 	searched, limit := 0, 0
 	for {
 		if !c.whole && len(c.buffered) > pieceBytes {
@@ -94,6 +108,7 @@ func (c *cutter) lineEnd(searched int) int {
 
 // unread puts the last piece back.
 func (c *cutter) unread(piece []byte) {
+	c.ended = false
 	if cap(c.buffered) == 0 {
 		c.buffered = piece
 	} else {

@@ -39,6 +39,8 @@ type Error struct {
 	// Row is the refused row, counted from 1 within the call, or 0 if it is not known.
 	Row            int
 	ClickHouseCode int
+	// EarlierStored goes with KeyReused. It means that ClickHouse holds all of the earlier call with this key.
+	EarlierStored bool
 
 	// retryable is the sidecar's word, which matters for a code that is newer than this client.
 	retryable bool
@@ -54,6 +56,12 @@ func (e *Error) Error() string {
 
 // Unwrap returns the error of the system, context or reader that caused the failure, if any.
 func (e *Error) Unwrap() error { return e.cause }
+
+// Because returns a copy of the error that unwraps to cause, for a fallback to return.
+func (e Error) Because(cause error) *Error {
+	e.cause = cause
+	return &e
+}
 
 // Retryable reports whether the same call can succeed later.
 func (e *Error) Retryable() bool { return e.retryable || e.Code.Retryable() }
@@ -72,7 +80,7 @@ func fromSidecar(reply *protocol.Error) *Error {
 	}
 	return &Error{
 		Code: reply.Code, Message: reply.Message, Written: reply.Written, Row: reply.Row, ClickHouseCode: reply.ClickHouseCode,
-		retryable: reply.Retryable,
+		EarlierStored: reply.EarlierStored, retryable: reply.Retryable,
 	}
 }
 

@@ -1,7 +1,6 @@
 package outrigger_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -10,25 +9,22 @@ import (
 	"testing"
 
 	outrigger "outrigger/clients/go"
+	"outrigger/clients/go/clickhouse"
 )
 
-func ExampleFallback() {
-	ctx := context.Background()
-	oldInsert := func(_ context.Context, table string, lines []byte) (int, error) {
-		_, err := fmt.Printf("%s: %s", table, lines)
-		return bytes.Count(lines, []byte("\n")), err
-	}
+// printer stands in for a connection of clickhouse-go.
+type printer struct{}
 
-	options := outrigger.Options{Fallback: outrigger.Fallback{
-		InsertRows: func(ctx context.Context, table string, rows outrigger.Rows, _ outrigger.RowsOptions) (outrigger.Receipt, error) {
-			var lines bytes.Buffer
-			if _, err := rows.WriteTo(&lines); err != nil {
-				return outrigger.Receipt{}, err
-			}
-			stored, err := oldInsert(ctx, table, lines.Bytes())
-			return outrigger.Receipt{Rows: stored}, err
-		},
-	}}
+func (printer) Exec(_ context.Context, query string, _ ...any) error {
+	_, rows, _ := strings.Cut(query, " FORMAT ")
+	_, err := fmt.Print(rows)
+	return err
+}
+
+func ExampleFallback() {
+	ctx, conn := context.Background(), printer{}
+
+	options := outrigger.Options{Fallback: clickhouse.Fallback(conn, nil)}
 
 	options.Socket = "no-sidecar.sock"
 	client := outrigger.New(options)
@@ -38,7 +34,8 @@ func ExampleFallback() {
 		fmt.Println(receipt.Rows, err, client.Close(ctx))
 	}
 	// Output:
-	// orders: {"id":1}
+	// JSONEachRow
+	// {"id":1}
 	// 1 <nil> <nil>
 }
 

@@ -29,6 +29,17 @@ const (
 	Queued = protocol.Queued
 )
 
+// A KeyReuse says what becomes of a call whose key an earlier call has used for other bytes.
+type KeyReuse = protocol.KeyReuse
+
+// The two choices.
+const (
+	// ReuseIsError fails the call with KeyReused.
+	ReuseIsError = protocol.ReuseIsError
+	// ReuseIsDuplicate gives it the earlier call's receipt, if all of that call is stored. It is for jobs that build their rows anew.
+	ReuseIsDuplicate = protocol.ReuseIsDuplicate
+)
+
 // A Payload is an OTLP/HTTP request as it came.
 type Payload struct {
 	Signal Signal
@@ -43,6 +54,8 @@ type Payload struct {
 type InsertOptions struct {
 	// Key makes a repeated call write nothing twice. The client makes one up if it is empty.
 	Key string
+	// OnKeyReuse says what the call gets if an earlier one with its key had other bytes. It defaults to ReuseIsError.
+	OnKeyReuse KeyReuse
 	// Tenant is a destination named in the sidecar's config file.
 	Tenant string
 	// Constants are the values of a mapping's per-call columns.
@@ -59,6 +72,8 @@ type InsertOptions struct {
 type RowsOptions struct {
 	// Key makes a repeated call write nothing twice. The client makes one up if it is empty.
 	Key string
+	// OnKeyReuse says what the call gets if an earlier one with its key had other bytes. It defaults to ReuseIsError.
+	OnKeyReuse KeyReuse
 	// Tenant is a destination named in the sidecar's config file.
 	Tenant string
 	// Columns names the values of rows that are arrays. Without it, rows are objects.
@@ -82,6 +97,7 @@ func (c *Client) Insert(ctx context.Context, payload Payload, options InsertOpti
 		header: protocol.Header{
 			Type: protocol.TypeInsert, Signal: payload.Signal, ContentType: payload.ContentType, ContentEncoding: payload.ContentEncoding,
 			Key: options.Key, Tenant: options.Tenant, Constants: options.Constants, SkipBadRows: options.SkipBadRows, Ack: options.Ack,
+			OnKeyReuse: options.OnKeyReuse,
 		},
 		pieces:  &cutter{buffered: payload.Body, whole: true},
 		timeout: options.Timeout,
@@ -103,7 +119,7 @@ func (c *Client) InsertRows(ctx context.Context, table string, rows Rows, option
 	pieces.limit = func() int { return c.payloadLimit(ctx) }
 	insert := insertCall{
 		header: protocol.Header{
-			Type: protocol.TypeInsertRows, Table: table, Key: options.Key, Tenant: options.Tenant, Ack: options.Ack,
+			Type: protocol.TypeInsertRows, Table: table, Key: options.Key, Tenant: options.Tenant, Ack: options.Ack, OnKeyReuse: options.OnKeyReuse,
 			Columns: options.Columns, Settings: options.Settings, DedupToken: options.DedupToken, SkipBadRows: options.SkipBadRows,
 		},
 		pieces:  pieces,

@@ -1,6 +1,7 @@
 package outrigger
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 )
@@ -10,7 +11,9 @@ import (
 type keyMemory struct {
 	// open holds the inserts that have not ended.
 	open  map[keyName][]*Pending
-	taken keySet
+	taken recentKeys[bool]
+	// fallbacks are the keys that the sidecar does not know, as the fallback had them.
+	fallbacks recentKeys[*fallbackRun]
 }
 
 func (m *keyMemory) begin(p *Pending) {
@@ -29,7 +32,7 @@ func (m *keyMemory) mayBeKnown(p *Pending) bool {
 	if p.ownKey {
 		return false
 	}
-	return m.taken.has(p.name) || slices.ContainsFunc(m.open[p.name], func(other *Pending) bool {
+	return m.taken.get(p.name) || slices.ContainsFunc(m.open[p.name], func(other *Pending) bool {
 		return other != p && other.mayBeTaken()
 	})
 }
@@ -43,28 +46,32 @@ type keyName struct {
 	signal             Signal
 }
 
-// A keySet remembers at least the last maxTakenKeys keys, as hashes. A collision only denies a
-// call its fallback.
-type keySet struct {
-	seed          maphash.Seed
-	recent, older map[uint64]bool
+// A recentKeys has a value for at least the last maxTakenKeys keys, which it knows by their hashes.
+type recentKeys[Value comparable] struct {
+	recent, older map[keyHash]Value
 }
 
-func (s *keySet) add(name keyName) {
-	if s.recent == nil {
-		s.seed = maphash.MakeSeed()
-	}
-	if s.recent == nil || len(s.recent) >= maxTakenKeys {
-		s.older = s.recent
-		s.recent = map[uint64]bool{}
-	}
-	s.recent[maphash.Comparable(s.seed, name)] = true
+// A keyHash is wide enough that no call is ever taken for another's duplicate.
+type keyHash [2]uint64
+
+var keySeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func (name keyName) hash() keyHash {
+	return keyHash{maphash.Comparable(keySeeds[0], name), maphash.Comparable(keySeeds[1], name)}
 }
 
-func (s *keySet) has(name keyName) bool {
-	if s.recent == nil {
-		return false
+func (k *recentKeys[Value]) set(name keyName, value Value) {
+	if k.recent == nil || len(k.recent) >= maxTakenKeys {
+		k.older = k.recent
+		k.recent = map[keyHash]Value{}
 	}
-	hash := maphash.Comparable(s.seed, name)
-	return s.recent[hash] || s.older[hash]
+	k.recent[name.hash()] = value
+}
+
+func (k *recentKeys[Value]) get(name keyName) (value Value) {
+	if k.recent == nil {
+		return value
+	}
+	hash := name.hash()
+	return cmp.Or(k.recent[hash], k.older[hash])
 }

@@ -137,6 +137,7 @@ func (c *Client) receive(l *link, reply *protocol.Header) bool {
 		call.markAnswered()
 	case protocol.TypeResult:
 		call.receipt = reply.Receipt
+		call.whole = reply.Whole
 		call.stats = reply.Stats
 		call.refused = reply.Refused
 		c.settle(call, nil)

@@ -33,6 +33,8 @@ type Pending struct {
 	// taken means that a sidecar has accepted or answered an ended piece, or was lost while it held one.
 	taken   bool
 	receipt Receipt
+	// earlier is the receipt of an earlier call with other bytes, which stands for all of this one.
+	earlier *Receipt
 	// fresh means that some piece was not a duplicate.
 	fresh       bool
 	failure     *Error
@@ -55,7 +57,7 @@ func (p *Pending) Wait(ctx context.Context) (Receipt, error) {
 	if !isClosed(p.done) {
 		p.client.mu.Lock()
 		defer p.client.mu.Unlock()
-		p.client.keys.taken.add(p.name)
+		p.client.keys.taken.set(p.name, true)
 		err := interrupted(ctx).inDoubt("the sidecar may still write the rows")
 		err.Key = p.Key()
 		err.Written = p.receipt.Rows
@@ -65,17 +67,6 @@ func (p *Pending) Wait(ctx context.Context) (Receipt, error) {
 		return Receipt{}, p.failure
 	}
 	return p.receipt, nil
-}
-
-func (p *Pending) fallBack(fallback func() (Receipt, error)) (*Pending, error) {
-	receipt, err := fallback()
-	if err != nil {
-		return nil, err
-	}
-	p.receipt = receipt
-	p.failure = nil
-	close(p.done)
-	return p, nil
 }
 
 // The methods below need Client.mu.
@@ -102,10 +93,13 @@ func (p *Pending) isNewToSidecar() bool {
 // collect adds a piece's verdict to the call's.
 func (p *Pending) collect(piece *call) {
 	p.taken = p.taken || piece.err == nil || piece.accepted || piece.takenEarlier
-	if piece.err == nil {
-		p.collectReceipt(piece)
-	} else {
+	switch {
+	case piece.err != nil:
 		p.collectFailure(piece)
+	case piece.whole:
+		p.earlier = cmp.Or(piece.receipt, &Receipt{})
+	default:
+		p.collectReceipt(piece)
 	}
 	p.open = slices.DeleteFunc(p.open, func(other *call) bool { return other == piece })
 	p.finish()
@@ -156,7 +150,13 @@ func (p *Pending) finish() {
 	if p.sending || len(p.open) > 0 {
 		return
 	}
+	if p.earlier != nil && p.failure == nil {
+		p.adoptEarlier()
+	}
 	p.receipt.Duplicate = !p.fresh
+	if run := p.client.lastFallback(p); run != nil && run.hasFailed() && run.doubt {
+		p.receipt.MaybeDuplicated = true
+	}
 	// Of two reasons for one row, the client's own comes first and stays.
 	slices.SortStableFunc(p.receipt.Rejected, func(a, b Rejection) int { return a.Index - b.Index })
 	p.receipt.Rejected = slices.CompactFunc(p.receipt.Rejected, func(a, b Rejection) bool { return a.Index == b.Index && a.Path == b.Path })
@@ -170,10 +170,19 @@ func (p *Pending) finish() {
 		p.failure.Written = p.receipt.Rows
 	}
 	if p.mustRememberKey() {
-		keys.taken.add(p.name)
+		keys.taken.set(p.name, true)
 	}
 	keys.end(p)
 	close(p.done)
+}
+
+// adoptEarlier takes the earlier call's receipt for this one's, unless this one has stored rows of its own.
+func (p *Pending) adoptEarlier() {
+	if p.fresh {
+		p.failure = &Error{Code: KeyReused, Message: "this key was already used for other bytes, and this call's first rows were stored beside that call's"}
+	} else {
+		p.receipt = *p.earlier
+	}
 }
 
 // mustRememberKey reports whether the ended call may come again, and may have rows in the table.

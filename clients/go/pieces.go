@@ -34,6 +34,9 @@ func (c *Client) insert(ctx context.Context, insert insertCall) (*Pending, error
 	if header.Ack == Stored {
 		header.Ack = "" // the default, which an older sidecar knows by no name
 	}
+	if header.OnKeyReuse == ReuseIsError || p.ownKey {
+		header.OnKeyReuse = ""
+	}
 	p.name = keyName{tenant: header.Tenant, table: header.Table, key: header.Key, signal: header.Signal}
 	if c.disabled.covers(header.Type) {
 		if insert.fallback == nil {
@@ -41,10 +44,14 @@ func (c *Client) insert(ctx context.Context, insert insertCall) (*Pending, error
 			failure.Key = p.Key()
 			return nil, failure
 		}
-		return p.fallBack(insert.fallback)
+		return c.fallBack(ctx, insert, p)
 	}
 
 	c.mu.Lock()
+	if run := c.lastFallback(p); run != nil && !run.hasFailed() {
+		c.mu.Unlock()
+		return p.repeat(ctx, insert, run)
+	}
 	c.keys.begin(p)
 	c.mu.Unlock()
 	diverted := c.sendPieces(ctx, insert, p)
@@ -53,7 +60,7 @@ func (c *Client) insert(ctx context.Context, insert insertCall) (*Pending, error
 	if diverted {
 		c.keys.end(p)
 		c.mu.Unlock()
-		return p.fallBack(insert.fallback)
+		return c.fallBack(ctx, insert, p)
 	}
 	p.receipt.Rejected = append(insert.pieces.skipped, p.receipt.Rejected...)
 	p.sending = false
@@ -102,7 +109,7 @@ func (c *Client) sendPieces(ctx context.Context, insert insertCall, p *Pending) 
 			insert.pieces.unread(body)
 			return true
 		}
-		if failed || last {
+		if failed || last || isClosed(piece.done) && piece.whole {
 			return false
 		}
 		firstRow += countRows(body)
@@ -110,11 +117,11 @@ func (c *Client) sendPieces(ctx context.Context, insert insertCall, p *Pending) 
 }
 
 // startPiece submits a piece, or fails it with the error of its making. It does neither, and
-// returns false, if an earlier piece has failed.
+// returns false, if an earlier piece has failed or has answered for all.
 func (c *Client) startPiece(piece *call, timeout time.Duration, err *Error) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if piece.pending.failure != nil {
+	if piece.pending.failure != nil || piece.pending.earlier != nil {
 		return false
 	}
 	piece.pending.add(piece)

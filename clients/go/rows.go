@@ -23,7 +23,7 @@ func Lines(lines []byte) Rows {
 func Reader(lines io.Reader) Rows {
 	return Rows{source: lines, start: func() *cutter {
 		room := 512
-		return &cutter{more: func(dst []byte) ([]byte, error) {
+		return &cutter{isStream: true, more: func(dst []byte) ([]byte, error) {
 			if len(dst) == cap(dst) {
 				room = min(4*room, 2*pieceBytes)
 				dst = slices.Grow(dst, room)
@@ -59,6 +59,7 @@ func Seq[T any](values iter.Seq[T]) Rows {
 			return &value, ok
 		})
 		pieces.stop = stop
+		pieces.isStream = true
 		return pieces
 	}}
 }
@@ -67,14 +68,19 @@ func Seq[T any](values iter.Seq[T]) Rows {
 // Reader or Seq may be partly consumed by then, so it needs WriteTo.
 func (r Rows) Source() any { return r.source }
 
-// WriteTo writes the rows as JSON lines, for a fallback.
-func (r Rows) WriteTo(w io.Writer) (written int64, err error) {
+// WriteTo writes the rows as JSON lines, for a fallback. Each write has whole lines.
+func (r Rows) WriteTo(w io.Writer) (written int64, err error) { return r.write(w, false) }
+
+// WriteWithNullsTo is WriteTo for a fallback that skips bad rows. A value that has no JSON form is the line null.
+func (r Rows) WriteWithNullsTo(w io.Writer) (written int64, err error) { return r.write(w, true) }
+
+func (r Rows) write(w io.Writer, skipsBadRows bool) (written int64, err error) {
 	pieces := r.open()
 	defer pieces.close()
 	pieces.whole = false
-	pieces.skipsBadRows = false
+	pieces.skipsBadRows = skipsBadRows
 	pieces.limit = nil
-	if len(pieces.skipped) > 0 {
+	if len(pieces.skipped) > 0 && !skipsBadRows {
 		return 0, unencodable(pieces.skipped[0], nil)
 	}
 	for {

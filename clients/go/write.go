@@ -134,6 +134,8 @@ func (l *link) lacks(insert *protocol.Header) string {
 	switch {
 	case !l.knows(string(insert.Type)):
 		return string(insert.Type) + " call"
+	case insert.OnKeyReuse != "" && !l.knows(protocol.FeatureOnKeyReuse):
+		return "onKeyReuse"
 	case l.knows(protocol.FeatureAck):
 		return ""
 	case insert.Ack != "":

@@ -378,6 +378,36 @@
     - {to: a, piece: 1, send: {error: {code: key_reused}}}
     - {outcome: a, error: {code: key_reused, written: 1}}
 
+- name: the receipt of a whole earlier call ends a call that was built anew
+  steps:
+    - {insertRows: a, lines: [200000], times: 4, options: {key: k, onKeyReuse: duplicate}}
+    - {hello: {features: [insertRows, last, onKeyReuse]}}
+    - {expect: a, piece: 0}
+    - {to: a, piece: 0, send: *duplicate}
+    - {expect: a, piece: 1}
+    - {to: a, piece: 1, send: {receipt: {rows: 9, duplicate: true, queued: true}, whole: true}}
+    - {outcome: a, receipt: {rows: 9, duplicate: true, queued: true}}
+
+- name: a call that has stored rows of its own is no duplicate of a whole earlier one
+  steps:
+    - {insertRows: a, lines: [200000], times: 4, options: {key: k, onKeyReuse: duplicate}}
+    - {hello: {features: [insertRows, last, onKeyReuse]}}
+    - {expect: a, piece: 0}
+    - {to: a, piece: 0, send: {receipt: {rows: 1}}}
+    - {expect: a, piece: 1}
+    - {to: a, piece: 1, send: {receipt: {rows: 9, duplicate: true}, whole: true}}
+    - {outcome: a, error: {code: key_reused, written: 1}}
+
+- name: a reused key says whether the earlier call is stored, and onKeyReuse needs its feature
+  steps:
+    - {insert: a, options: {key: k}}
+    - {hello: {}}
+    - {expect: a}
+    - {to: a, send: {error: {code: key_reused, earlierStored: true}}}
+    - {outcome: a, error: {code: key_reused, earlierStored: true}}
+    - {insert: b, options: {key: k, onKeyReuse: duplicate}}
+    - {outcome: b, error: {code: misconfigured, message: onKeyReuse, retryable: true}}
+
 - name: a piece goes alone after any result that came without acceptance
   steps:
     - {insertRows: a, lines: [200000], times: 3, options: {key: k}}

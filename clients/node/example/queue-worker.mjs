@@ -3,15 +3,13 @@
 // CLICKHOUSE_URL is the HTTP address that the worker inserted to before it had a sidecar.
 import { createInterface } from "node:readline";
 import { createClient } from "@clickhouse/client";
-import { Outrigger } from "outrigger-client";
+import { clickhouseFallback, Outrigger } from "outrigger-client";
 
 const CHUNK_ROWS = 10_000;
 const clickhouse = createClient({ url: process.env.CLICKHOUSE_URL });
 
-const outrigger = new Outrigger({
-  // The worker's old insert. It runs only for rows that the sidecar surely has not taken.
-  fallback: { insertRows: (table, values) => clickhouse.insert({ table, values, format: "JSONEachRow" }) },
-});
+// The fallback runs only for rows that the sidecar surely has not taken.
+const outrigger = new Outrigger({ fallback: clickhouseFallback(clickhouse) });
 outrigger.on("state", ({ state, message }) => console.error("outrigger:", message ?? state));
 
 async function handle(job) {

@@ -57,6 +57,12 @@ export function ack(name: string, value: unknown): "queued" | undefined {
   return value === "queued" ? value : undefined;
 }
 
+/** Checks what a reused key is to give, and returns it as a header has it: the default goes by no name. */
+export function keyReuse(name: string, value: unknown): "duplicate" | undefined {
+  if (value !== "error" && value !== "duplicate") throw new TypeError(`${name} must be "error" or "duplicate"`);
+  return value === "duplicate" ? value : undefined;
+}
+
 /** Checks for a time to wait. */
 export function milliseconds(name: string, value: unknown): number {
   if (typeof value !== "number" || !(value >= 0)) throw new TypeError(`${name} must be 0 or more milliseconds`);

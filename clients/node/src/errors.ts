@@ -24,6 +24,7 @@ export interface ErrorDetails {
   written?: number;
   row?: number;
   clickhouseCode?: number;
+  earlierStored?: boolean;
   cause?: unknown;
 }
 
@@ -46,6 +47,8 @@ export class OutriggerError extends Error {
   declare readonly row?: number;
   /** ClickHouse's own error code. */
   declare readonly clickhouseCode?: number;
+  /** Set with `key_reused` if ClickHouse holds all of the earlier call with this key. */
+  declare readonly earlierStored?: boolean;
 
   constructor(code: ErrorCode, message: string, { cause, retryable, ...details }: ErrorDetails = {}) {
     super(message, cause === undefined ? undefined : { cause });

@@ -1,32 +1,8 @@
 import { randomBytes } from "node:crypto";
-
-/** Each memory holds at least this many of the latest keys, and at most twice as many. */
-const GENERATION = 32_768;
+import { RecentMap } from "./recent";
 
 interface KeyedCall {
   readonly mayBeTaken: boolean;
-}
-
-class RecentSet {
-  #young = new Set<string>();
-  #old = new Set<string>();
-
-  has(item: string): boolean {
-    return this.#young.has(item) || this.#old.has(item);
-  }
-
-  add(item: string): void {
-    if (this.#young.size >= GENERATION) {
-      this.#old = this.#young;
-      this.#young = new Set();
-    }
-    this.#young.add(item);
-  }
-
-  delete(item: string): void {
-    this.#young.delete(item);
-    this.#old.delete(item);
-  }
 }
 
 /** Makes up keys, and remembers those that a sidecar may know: the fallback would store their rows again. */
@@ -35,9 +11,9 @@ export class Keys {
   #made = 0;
   /** The open calls under each of the callers' keys. */
   readonly #open = new Map<string, Set<KeyedCall>>();
-  readonly #stored = new RecentSet();
+  readonly #stored = new RecentMap<true>();
   /** Kept apart, so that a run of successes does not push them out. */
-  readonly #inDoubt = new RecentSet();
+  readonly #inDoubt = new RecentMap<true>();
 
   /** Returns a key that no other call in any process has. */
   make(): string {
@@ -54,15 +30,15 @@ export class Keys {
     const calls = this.#open.get(name);
     calls?.delete(call);
     if (calls?.size === 0) this.#open.delete(name);
-    if (stored === "unknown") this.#inDoubt.add(name);
+    if (stored === "unknown") this.#inDoubt.set(name, true);
     if (stored !== "all") return;
     this.#inDoubt.delete(name);
-    this.#stored.add(name);
+    this.#stored.set(name, true);
   }
 
   /** Whether a sidecar may have taken rows under this name from a call other than `asker`. */
   known(name: string, asker: KeyedCall): boolean {
-    if (this.#inDoubt.has(name) || this.#stored.has(name)) return true;
+    if (this.#inDoubt.get(name) || this.#stored.get(name)) return true;
     for (const call of this.#open.get(name) ?? []) {
       if (call !== asker && call.mayBeTaken) return true;
     }

@@ -40,6 +40,8 @@ export type Ack = "stored" | "queued";
 export interface InsertOptions extends RowsOptions {
   /** Names the call, so that a repeated call stores nothing twice. Made up if absent. */
   key?: string;
+  /** What a call gets if an earlier one with its key had other bytes, and is stored. Default "error". */
+  onKeyReuse?: "error" | "duplicate";
   /** Default "stored". */
   ack?: Ack;
   /** Stores the good rows or items, and lists the others in the receipt. */
@@ -93,7 +95,7 @@ export interface PendingReceipt extends Promise<Receipt> {
   readonly accepted: Promise<void>;
 }
 
-/** The host's own way to do each call. An insert's result is laid over an empty receipt. */
+/** The host's own way to do each call. An insert's result is laid over an empty receipt, and should have `rows`. */
 export interface Fallback {
   decode?(payload: Payload, options: CallOptions): unknown;
   rows?(payload: Payload, options: RowsOptions): Tables | Promise<Tables>;

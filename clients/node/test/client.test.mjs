@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import { test } from "node:test";
-import { Outrigger, OutriggerError, otlpEndpoint } from "outrigger-client";
+import { clickhouseFallback, Outrigger, OutriggerError, otlpEndpoint } from "outrigger-client";
 import { mockSidecar } from "./support/mock.mjs";
 import { client, failure, numbered, receipt, until, withKillSwitch } from "./support/stack.mjs";
 
@@ -13,7 +13,7 @@ const forbidden = { insert: () => assert.fail("the fallback ran") };
 
 test("import and require give the same exports", () => {
   const required = createRequire(import.meta.url)("outrigger-client");
-  assert.deepEqual({ ...required }, { Outrigger, OutriggerError, otlpEndpoint });
+  assert.deepEqual({ ...required }, { clickhouseFallback, Outrigger, OutriggerError, otlpEndpoint });
 });
 
 test("a bad option is named", () => {

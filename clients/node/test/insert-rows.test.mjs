@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -106,6 +107,25 @@ test("a key that is reused for other, longer rows stores none of them", async (t
   await outrigger.insertRows(table, numbered(2000, 200), { key: "k" });
   await failure(outrigger.insertRows(table, jsonLines(numbered(9000, 200)), { key: "k" }), "key_reused");
   assert.equal(await db.count(table), 2000);
+});
+
+test("a job that builds its rows anew is a duplicate only if all of it is stored", async (t) => {
+  const outrigger = client(t, { socket });
+  const table = await db.table();
+  const build = (count) => numbered(count).map(({ n }) => ({ n, s: randomUUID().repeat(6) }));
+  const rebuilt = (key) => ({ key, onKeyReuse: "duplicate" });
+  assert.deepEqual(await outrigger.insertRows(table, build(3000), rebuilt("whole")), receipt(3000));
+  for (const [name, form] of Object.entries(FORMS)) {
+    const again = await outrigger.insertRows(table, form(build(9000)), rebuilt("whole"));
+    assert.deepEqual(again, receipt(3000, { duplicate: true }), name);
+  }
+  const { written } = await failure(
+    outrigger.insertRows(table, [...build(3000), Symbol()], rebuilt("part")),
+    "bad_payload",
+  );
+  const error = await failure(outrigger.insertRows(table, build(3000), rebuilt("part")), "key_reused");
+  assert.deepEqual([written > 0, error.earlierStored, await db.count(table)], [true, undefined, 3000 + written]);
+  await assert.rejects(outrigger.insertRows(table, [], { onKeyReuse: "ignore" }), /"error" or "duplicate"/);
 });
 
 test("rows with a dedupToken stop at the payload limit, however long the input", async (t) => {

@@ -19,8 +19,10 @@ test("the receipt comes when ClickHouse holds the rows, and a key stores them on
   const reused = await failure(outrigger.insert(payload("traces", { items: 3 }), { key: "job-1:0" }), "key_reused");
   assert.deepEqual(
     { ...reused },
-    { name: "OutriggerError", code: "key_reused", retryable: false, key: "job-1:0", written: 0 },
+    { name: "OutriggerError", code: "key_reused", retryable: false, key: "job-1:0", written: 0, earlierStored: true },
   );
+  const rebuilt = outrigger.insert(payload("traces", { items: 3 }), { key: "job-1:0", onKeyReuse: "duplicate" });
+  assert.deepEqual(await rebuilt, receipt(50, { duplicate: true }));
   await Promise.all([outrigger.insert(traces), outrigger.insert(traces)]);
   assert.equal(await db.count("otel_traces"), 150);
 });

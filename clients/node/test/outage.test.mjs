@@ -29,6 +29,7 @@ function recorder() {
     const rows = [];
     for await (const row of values) rows.push(row);
     got.push({ table, rows, options, isStream: values instanceof Readable });
+    return { rows: rows.length };
   };
   const insert = (request, options) => {
     got.push({ request, options });

@@ -93,8 +93,10 @@ export abstract class Call<T> {
     outcome.reject(error);
   }
 
-  protected fail({ code, message, cause, retryable, key, written, row, clickhouseCode }: Failure): void {
-    this.reject(new OutriggerError(code, message, { cause, retryable, key, written, row, clickhouseCode }));
+  protected fail({ code, message, cause, retryable, key, written, row, clickhouseCode, earlierStored }: Failure): void {
+    this.reject(
+      new OutriggerError(code, message, { cause, retryable, key, written, row, clickhouseCode, earlierStored }),
+    );
   }
 
   /** Settles the call with the outcome of work done in the host. That starts outside the client's own stack. */

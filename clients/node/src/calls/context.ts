@@ -1,5 +1,6 @@
 import type { EventEmitter } from "node:events";
 import { Breaker } from "../breaker";
+import { FallbackKeys } from "../fallback/keys";
 import { Keys } from "../keys";
 import { Link } from "../link/link";
 import type { Settings } from "../options";
@@ -16,6 +17,7 @@ export class Context {
   readonly breaker: Breaker;
   readonly link: Link;
   readonly keys = new Keys();
+  readonly fallbackKeys = new FallbackKeys();
   /** The calls that have not settled. */
   readonly calls = new Set<Call<unknown>>();
   readonly counters: Counters = {

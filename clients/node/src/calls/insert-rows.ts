@@ -1,4 +1,7 @@
 import { optional, refuseUnknown, text, textList, textMap } from "../arguments";
+import { OutriggerError } from "../errors";
+import { Handover } from "../fallback/handover";
+import type { Stored } from "../fallback/keys";
 import type { Header } from "../link/frames";
 import type { Failure, WireCall } from "../link/wire-call";
 import { LineSource } from "../rows/line-source";
@@ -83,12 +86,36 @@ export class InsertRowsCall extends Write {
     return undefined;
   }
 
-  protected async runFallback(): Promise<Receipt> {
+  protected async runFallback(wantsDigest: boolean): Promise<Stored> {
     clearTimeout(this.#stallTimer);
-    const rows = this.#source.replay();
-    const result = await this.context.settings.fallback.insertRows?.(this.#table, rows, this.#options);
-    if (typeof (result as Partial<Receipt> | undefined)?.rows === "number") return receiptOf(result, 0);
-    return receiptOf(result, this.#source.count());
+    const { fallback } = this.context.settings;
+    const { tenant, key, columns } = this.#options;
+    if (tenant && fallback.insertRows?.length === 2) {
+      const message = `fallback.insertRows takes no options, so it cannot serve the tenant ${JSON.stringify(tenant)}`;
+      throw new OutriggerError("misconfigured", `${message}; use clickhouseFallback`, { key, written: 0 });
+    }
+    const handover = new Handover(this.#source.replay(), columns);
+    // The fallback may change the rows that it is given.
+    const digestBefore = wantsDigest ? handover.digest() : undefined;
+    const result = await fallback.insertRows?.(this.#table, handover.rows, this.#options);
+    const isCounted = typeof (result as Partial<Receipt> | undefined)?.rows === "number";
+    const doubt = isCounted ? undefined : handover.doubt();
+    if (doubt) {
+      const message = `fallback.insertRows did not say how many rows it stored, and ${doubt}`;
+      const remedy = "use clickhouseFallback, or return { rows }";
+      throw new OutriggerError("unknown_outcome", `${message}; ${remedy}`, { key, written: 0 });
+    }
+    const digest = wantsDigest ? (digestBefore ?? handover.digest()) : undefined;
+    return { receipt: receiptOf(result, handover.arrayLength ?? 0), digest };
+  }
+
+  protected digest(): Promise<string | undefined> {
+    return new Handover(this.#source.replay(), this.#options.columns).read();
+  }
+
+  protected override dropInput(): void {
+    clearTimeout(this.#stallTimer);
+    this.#source.close();
   }
 
   /** Returns the sidecar's rejections, with indexes that count over the whole input. */

@@ -1,14 +1,24 @@
-import { ack, flag, optional, text } from "../arguments";
+import { ack, flag, keyReuse, optional, text } from "../arguments";
+import { OutriggerError } from "../errors";
+import type { Stored, StoredEarlier } from "../fallback/keys";
 import type { Header } from "../link/frames";
 import { inDoubt } from "../link/link";
 import { type Failure, type Owner, promisesNotTaken, WireCall } from "../link/wire-call";
-import type { InsertOptions, Receipt } from "../types";
+import type { FallbackReason, InsertOptions, Receipt } from "../types";
 import { Acceptance } from "./accepted";
 import { Call } from "./call";
 import type { Context } from "./context";
 
 /** The options that both insert calls add to those of `rows`, or of any call. */
-export const WRITE_OPTIONS = ["key", "ack", "skipBadRows"];
+export const WRITE_OPTIONS = ["key", "onKeyReuse", "ack", "skipBadRows"];
+
+const MIXED_WITH_EARLIER: Failure = {
+  code: "key_reused",
+  message: "this key was already used for other bytes, and this call's first rows were stored beside that call's",
+};
+const REUSED_AFTER_FALLBACK =
+  "this key was already used for other bytes, and that call is stored; " +
+  'give each call its own key or, if this is the same job again, set onKeyReuse to "duplicate"';
 
 /**
  * A call that stores rows, whole or as several pieces under one key. It settles only when
@@ -35,6 +45,8 @@ export abstract class Write extends Call<Receipt> implements Owner {
   #taken = false;
   /** The pieces that a sidecar that is switched off has turned down. */
   #disabledPieces = 0;
+  /** The receipt of an earlier call with other bytes, which stands for all of this one. */
+  #earlier: Partial<Receipt> | undefined;
   #allSubmitted = false;
   #wantsFlush = false;
   #inFallback = false;
@@ -48,6 +60,8 @@ export abstract class Write extends Call<Receipt> implements Owner {
     this.#hasCallersKey = key !== undefined;
     this.#key = key ?? context.keys.make();
     header.key = this.#key;
+    const onKeyReuse = optional("onKeyReuse", options.onKeyReuse, keyReuse);
+    header.onKeyReuse = this.#hasCallersKey ? onKeyReuse : undefined;
     header.ack = optional("ack", options.ack, ack);
     header.skipBadRows = optional("skipBadRows", options.skipBadRows, flag) || undefined;
   }
@@ -90,9 +104,14 @@ export abstract class Write extends Call<Receipt> implements Owner {
     if (!this.complete) this.proceed();
   }
 
-  onResult(piece: WireCall, { receipt = {} }: Header): void {
-    addReceipt(this.total, receipt);
-    this.onReceipt(piece, receipt);
+  onResult(piece: WireCall, { receipt = {}, whole }: Header): void {
+    if (whole) {
+      this.#earlier = receipt;
+      this.complete = true;
+    } else {
+      addReceipt(this.total, receipt);
+      this.onReceipt(piece, receipt);
+    }
     this.#open.delete(piece);
     if (!piece.accepted) this.onAccepted(piece);
     this.#finish();
@@ -110,6 +129,7 @@ export abstract class Write extends Call<Receipt> implements Owner {
 
   protected run(): void {
     if (this.#hasCallersKey) this.context.keys.open(this.#queueName + this.#key, this);
+    if (this.#followEarlierFallback()) return;
     const detour = this.detour(this.#name, this.#mayFallBack());
     if (detour) this.giveUp(detour);
     else this.proceed();
@@ -119,7 +139,15 @@ export abstract class Write extends Call<Receipt> implements Owner {
   protected abstract proceed(): void;
 
   /** Runs the host's fallback on the call's arguments. */
-  protected abstract runFallback(): Promise<Receipt>;
+  protected abstract runFallback(wantsDigest: boolean): Promise<Stored>;
+
+  /** Reads the call's input only to tell it from another's, as `runFallback` does. */
+  protected abstract digest(): Promise<string | undefined>;
+
+  /** Lets go of the input, of which no more is needed. */
+  protected dropInput(): void {
+    // A payload holds nothing open.
+  }
 
   /** Whether the host has a fallback, and the call's input is still at hand for it. */
   protected canReplay(): boolean {
@@ -205,16 +233,15 @@ export abstract class Write extends Call<Receipt> implements Owner {
     const isNewToSidecar =
       this.pieces > 0 && this.#disabledPieces === this.pieces && (this.#allSubmitted || !this.#keyIsKnown());
     if (divert && this.canReplay() && (isNewToSidecar || this.#mayFallBack())) {
-      this.#release("none");
-      this.#inFallback = true;
-      this.context.fellBack(this.#name, divert);
-      this.follow(() => this.runFallback());
+      if (!this.#followEarlierFallback()) this.#fallBack(divert);
       return;
     }
-    let failure = this.conclude(held?.failure, held?.piece ?? 0);
+    let failure = this.#earlier
+      ? this.#adoptEarlier(this.#earlier, held?.failure)
+      : this.conclude(held?.failure, held?.piece ?? 0);
     if (!failure) {
       if (this.#hasCallersKey) this.#release("all");
-      this.resolve(this.total);
+      this.resolve(this.#marked(this.total));
       return;
     }
     const written = this.total.rows;
@@ -225,6 +252,58 @@ export abstract class Write extends Call<Receipt> implements Owner {
     const mayBeStored = failure.code === "unknown_outcome" || (this.#taken && !promisesNotTaken(failure.code));
     this.#release(mayBeStored || written > 0 ? "unknown" : "none");
     this.fail({ ...failure, key: this.#key, written });
+  }
+
+  /** Takes the earlier call's receipt for this one's, unless this one has stored rows of its own. */
+  #adoptEarlier(receipt: Partial<Receipt>, failure: Failure | undefined): Failure | undefined {
+    this.dropInput();
+    if (failure) return failure;
+    if (!this.total.duplicate) return MIXED_WITH_EARLIER;
+    this.total.rows = 0;
+    addReceipt(this.total, receipt);
+    return undefined;
+  }
+
+  #fallBack(reason: FallbackReason): void {
+    this.#release("none");
+    this.#inFallback = true;
+    this.context.fellBack(this.#name, reason);
+    const run = Promise.resolve().then(() => this.inScope(() => this.runFallback(this.#hasCallersKey)));
+    if (this.#hasCallersKey) this.context.fallbackKeys.begin(this.#queueName + this.#key, run);
+    this.follow(async () => this.#marked((await run).receipt));
+  }
+
+  /** Settles the call by what the fallback has done with its key, and returns whether it had that key. */
+  #followEarlierFallback(): boolean {
+    const earlier = this.#hasCallersKey && this.context.fallbackKeys.find(this.#queueName + this.#key);
+    if (!earlier) return false;
+    this.#release("none");
+    this.#inFallback = true;
+    this.follow(async () => this.#repeat(await earlier).finally(() => this.dropInput()));
+    return true;
+  }
+
+  async #repeat(earlier: StoredEarlier | undefined): Promise<Receipt> {
+    const details = { key: this.#key, written: 0 };
+    if (!earlier) {
+      throw new OutriggerError(
+        "unknown_outcome",
+        "an earlier call with this key has just failed in the fallback",
+        details,
+      );
+    }
+    const { rows, maybeDuplicated, digest } = earlier;
+    if (!this.#header.onKeyReuse && digest !== undefined && digest !== (await this.digest())) {
+      throw new OutriggerError("key_reused", REUSED_AFTER_FALLBACK, { ...details, earlierStored: true });
+    }
+    return { rows, rejected: [], duplicate: true, maybeDuplicated };
+  }
+
+  /** Marks a receipt if a fallback that failed may have stored some of the same rows. */
+  #marked(receipt: Receipt): Receipt {
+    if (this.#hasCallersKey && this.context.fallbackKeys.inDoubt(this.#queueName + this.#key))
+      receipt.maybeDuplicated = true;
+    return receipt;
   }
 
   #release(stored: "all" | "none" | "unknown"): void {

@@ -50,6 +50,7 @@ export interface Header {
   key?: string;
   madeUpKey?: boolean;
   ack?: "queued";
+  onKeyReuse?: "duplicate";
   piece?: number;
   last?: boolean;
   resentAfterMs?: number;
@@ -61,6 +62,7 @@ export interface Header {
   skipBadRows?: boolean;
   hello?: Hello;
   receipt?: Partial<Receipt>;
+  whole?: boolean;
   stats?: SidecarStats;
   error?: {
     code: ErrorCode;
@@ -69,6 +71,7 @@ export interface Header {
     written?: number;
     row?: number;
     clickhouseCode?: number;
+    earlierStored?: boolean;
   };
 }
 

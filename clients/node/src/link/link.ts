@@ -323,8 +323,9 @@ function refusalOf(hello: Hello, call: WireCall): Failure | undefined {
 }
 
 /** Names what a call needs and this sidecar does not have, if anything. */
-function lackedBy({ features }: Hello, { type, ack, skipBadRows }: Header): string | undefined {
+function lackedBy({ features }: Hello, { type, ack, skipBadRows, onKeyReuse }: Header): string | undefined {
   if (!features?.includes(type)) return `${type} call`;
+  if (onKeyReuse && !features.includes("onKeyReuse")) return "onKeyReuse";
   if (features.includes("ack")) return undefined;
   if (ack) return "queue";
   return skipBadRows && type === "insert" ? "skipBadRows for insert" : undefined;

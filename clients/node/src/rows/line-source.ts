@@ -3,24 +3,31 @@ import { PIECE_BYTES, type Piece, type Source } from "./source";
 
 const NEWLINE = 0x0a;
 const BYTE_ORDER_MARK = Buffer.from("\ufeff");
-const FILLER = new Set(Buffer.from(" \t\r,"));
+const FILLER = new Set(Buffer.from(" \t\r\n,"));
 
 function view(bytes: ArrayBufferView): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-/** Counts as the sidecar does: a line with nothing but space, commas or a byte order mark is no row. */
-function countRows(lines: Buffer): number {
-  let rows = 0;
+/** Finds rows as the sidecar does: a line with nothing but space, commas or a byte order mark is none. */
+export function* rowsIn(text: ArrayBufferView): Generator<Buffer> {
+  const lines = view(text);
   let at = 0;
   while (at < lines.length) {
     const newline = lines.indexOf(NEWLINE, at);
-    const end = newline < 0 ? lines.length : newline;
+    const next = newline < 0 ? lines.length : newline + 1;
+    let end = next;
     if (BYTE_ORDER_MARK.every((byte, i) => lines[at + i] === byte)) at += BYTE_ORDER_MARK.length;
     while (at < end && FILLER.has(lines[at])) at++;
-    if (at < end) rows++;
-    at = end + 1;
+    while (at < end && FILLER.has(lines[end - 1])) end--;
+    if (at < end) yield lines.subarray(at, end);
+    at = next;
   }
+}
+
+function countRows(lines: Buffer): number {
+  let rows = 0;
+  for (const _ of rowsIn(lines)) rows++;
   return rows;
 }
 

@@ -150,18 +150,12 @@ export class ObjectSource implements Source {
 
   *#resume(iterator: Iterator<object>): Generator<object> {
     yield* this.#pulled ?? [];
-    for (const row of { [Symbol.iterator]: () => iterator }) {
-      this.#count++;
-      yield row;
-    }
+    yield* { [Symbol.iterator]: () => iterator };
   }
 
   async *#resumeAsync(iterator: AsyncIterator<object>): AsyncGenerator<object> {
     yield* this.#pulled ?? [];
-    for await (const row of { [Symbol.asyncIterator]: () => iterator }) {
-      this.#count++;
-      yield row;
-    }
+    yield* { [Symbol.asyncIterator]: () => iterator };
   }
 }
 
