@@ -83,9 +83,7 @@ test("values, columns and odd names arrive as they do through the sidecar", asyn
   const columns = ["m", "a`b", "at", "bytes"];
   for (const outrigger of [client(t, { socket }), switchedOff(t)]) {
     await outrigger.insertRows("`o'dd.one`", [values], { columns });
-    await outrigger.insertRows('otel."o\'dd.one"', [
-      Object.fromEntries(columns.map((name, i) => [name, values[i]])),
-    ]);
+    await outrigger.insertRows('otel."o\'dd.one"', [Object.fromEntries(columns.map((name, i) => [name, values[i]]))]);
   }
   const stored = await db.query("SELECT toString(m), toString(`a\\`b`), toUInt32(at), hex(bytes) FROM `o'dd.one`");
   assert.deepEqual(stored, Array(4).fill(["{'a':1152921504606846976}", "nan", 1e9, "FF22"]));

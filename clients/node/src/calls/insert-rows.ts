@@ -70,7 +70,7 @@ export class InsertRowsCall extends Write {
 
   protected override onReceipt(piece: WireCall, { rejected }: Partial<Receipt>): void {
     if (rejected?.length) this.#rejections[piece.number] = rejected;
-    if (!this.complete) this.#source.recycle(piece.body);
+    this.#source.recycle(piece.body);
   }
 
   protected override conclude(failure: Failure | undefined, failedPiece: number): Failure | undefined {

@@ -1,12 +1,12 @@
 import { Readable } from "node:stream";
 import type { Rejection, Rows } from "../types";
 import { JsonLines } from "./json-lines";
+import { returnBuffer, takeBuffer } from "./piece-buffers";
+import { Repeats } from "./repeats";
 import { PIECE_BYTES, type Piece, RowError, type Source } from "./source";
 
 /** What is serialized before the call returns. */
 const FIRST_SLICE_BYTES = 16 << 10;
-/** A piece, and room for the row that shows it to be full. */
-const BUFFER_BYTES = PIECE_BYTES + (16 << 10);
 /** What a skipped row counts toward its slice, as making its error takes about as long as writing this much. */
 const SKIP_BYTES = 2048;
 
@@ -29,7 +29,6 @@ export class ObjectSource implements Source {
   /** An array's elements as they were at the call: a caller may well empty its array and fill it again. */
   readonly #snapshot: object[] | undefined;
   readonly #lines = new JsonLines();
-  readonly #spare: Buffer[] = [];
   readonly #firstRows = [0];
   #iterator: Iterator<object> | AsyncIterator<object> | undefined;
   /** The rows pulled from an iterable while a replay is still possible. */
@@ -73,8 +72,8 @@ export class ObjectSource implements Source {
     return this.#firstRows;
   }
 
-  recycle({ buffer }: Uint8Array): void {
-    if (buffer.byteLength === BUFFER_BYTES) this.#spare.push(Buffer.from(buffer));
+  recycle(body: Uint8Array): void {
+    returnBuffer(body);
   }
 
   commit(): void {
@@ -129,7 +128,7 @@ export class ObjectSource implements Source {
     if (!uncut && start > 0) {
       this.#sliceLeft = 0;
       this.#firstRows.push(index - this.skipped.length);
-      return { body: lines.cut(start, this.#spare.pop() ?? Buffer.allocUnsafeSlow(BUFFER_BYTES)), last: false };
+      return { body: lines.cut(start, takeBuffer()), last: false };
     }
     if (!uncut || lines.length <= limits.maxPayloadBytes) return undefined;
     const limit = `${limits.maxPayloadBytes} bytes (maxPayloadBytes)`;
@@ -164,3 +163,12 @@ function shallowCopy(row: object): object {
   if (Array.isArray(row)) return row.slice();
   return row && Object.getPrototypeOf(row) === Object.prototype ? { ...row } : row;
 }
+
+/**
+ * A full collection between two calls would find no instance of the serializer's classes, and V8 then
+ * throws away all the code that it has optimized for them. These stay alive to prevent that.
+ */
+export const KEEP_OPTIMIZED = [
+  new ObjectSource([], { uncut: false, limits: { maxPayloadBytes: 0 }, skipBadRows: false, keepPulled: false }),
+  new Repeats(),
+];
