@@ -181,7 +181,7 @@ func TestMendedRowsUnderTheOldKeyDoubleNothing(t *testing.T) {
 	db := chtest.Shared(t)
 	db.Exec(numbersTable)
 	s := serve(t, db.HTTPURL())
-	for i, badRow := range []int{10, 30_000} { // in the first piece, and in a later one
+	for i, badRow := range []int{25_000, 50_000} { // in the second piece, and in a later one
 		before, after := numbers(100_000*(i+1), badRow), numbers(100_000*(i+1)+badRow, 60_000-badRow)
 		broken := slices.Concat(before, []byte(`{"n":"no number at all"}`+"\n"), after)
 		keyed := outrigger.RowsOptions{Key: fmt.Sprint(i)}
@@ -194,9 +194,10 @@ func TestMendedRowsUnderTheOldKeyDoubleNothing(t *testing.T) {
 		}
 		wantOnce(t, db, "numbers", "n", 60_000*(i+1))
 	}
-	short := outrigger.RowsOptions{Key: "one piece, of which nothing was written"}
-	s.rows("numbers", append(numbers(0, 10_000), `{"n":"x"}`...), short).wantError(t, outrigger.Rejected)
-	s.rows("numbers", numbers(0, 10_000), short).want(t, 10_000)
+	early := outrigger.RowsOptions{Key: "a bad row in the first piece, so that nothing was written"}
+	s.rows("numbers", slices.Concat([]byte(`{"n":"x"}`+"\n"), numbers(0, 60_000)), early).wantError(t, outrigger.Rejected)
+	s.rows("numbers", numbers(0, 60_000), early).want(t, 60_000)
+	wantOnce(t, db, "numbers", "n", 180_000)
 }
 
 func TestOnlyEqualColumnsAndSettingsShareABatch(t *testing.T) {

@@ -54,6 +54,8 @@ var defaults = map[string]string{
 	"input_format_skip_unknown_fields":                     "0",
 	"input_format_json_ignore_unknown_keys_in_named_tuple": "0",
 	"input_format_defaults_for_omitted_fields":             "1",
+	"input_format_try_infer_dates":                         "0",
+	"input_format_try_infer_datetimes":                     "0",
 	"insert_keeper_max_retries":                            "2",
 }
 

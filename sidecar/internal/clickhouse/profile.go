@@ -71,6 +71,14 @@ FROM system.settings WHERE name IN (` + strings.Join(sqltext.Each(names, sqltext
 	return result, nil
 }
 
+// SessionZone returns the session_timezone of the user's profile, which is mostly empty.
+func (c *Client) SessionZone(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	user, err := c.profileAt(ctx, c.cursor.first(), nil)
+	return user.settings["session_timezone"].value, err
+}
+
 // detours are the settings with which to ask, one list after another. Until a profile is known, any
 // setting may be missing or forbidden, and any profile may get in the way of a query without them.
 var detours = [][]proto.Setting{

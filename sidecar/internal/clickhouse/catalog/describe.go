@@ -104,11 +104,15 @@ func (c *Catalog) inspect(ctx context.Context, name string) (Inspection, error) 
 	if err != nil {
 		return Inspection{}, err
 	}
+	sessionZone, err := c.client.SessionZone(ctx)
+	if err != nil {
+		return Inspection{}, err
+	}
 	w := walk{catalog: c, server: server, definitions: map[sqltext.TableName]*definition{}}
 	w.found.outlines = map[sqltext.TableName]string{}
 	w.found.Schema = &schema.Schema{
 		Name: name, Columns: root.columns, TimeZone: root.timeZone, DedupWindow: math.MaxInt32, DedupSeconds: math.MaxInt32,
-		WideBytes: server[wideBytesSetting], WideRows: server[wideRowsSetting],
+		WideBytes: server[wideBytesSetting], WideRows: server[wideRowsSetting], SessionZone: sessionZone,
 	}
 	if err := w.visit(ctx, root, route{direct: true, volatile: steady}); err != nil {
 		return Inspection{}, err

@@ -24,6 +24,8 @@ type Schema struct {
 	TTL string
 	// TimeZone is the server's, in which days begin unless a column names its own.
 	TimeZone string
+	// SessionZone is that in which the user's profile has times read, or empty.
+	SessionZone string
 
 	// A part is Wide when it has at least WideBytes bytes and at least WideRows rows. A Null table has the
 	// limits of its tightest ViewTarget.

@@ -6,6 +6,7 @@
 package lines
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 
@@ -52,6 +53,7 @@ type columnPlan struct {
 // NewLayout compiles a table, for all the settings that its inserts will have. An error is a *protocol.Error.
 func NewLayout(table *schema.Schema, settings map[string]string) (*Layout, error) {
 	l := &Layout{table: table, options: optionsOf(settings), textSettings: textSettings(settings), block: block.NewLayout(table.Name)}
+	l.options.zone = cmp.Or(l.options.zone, table.SessionZone)
 	byName := map[string]*columnPlan{}
 	for i := range table.Columns {
 		live := &table.Columns[i]
