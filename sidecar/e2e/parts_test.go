@@ -22,7 +22,7 @@ var soak = os.Getenv("SOAK") != ""
 const mebibyte = 1 << 20
 
 // wantCompact checks the parts of a sustained load that ended in a flush.
-func wantCompact(t *testing.T, parts []chtest.Part, limit int) {
+func wantCompact(t *testing.T, parts []chtest.Part, limit int) (medianFill float64) {
 	t.Helper()
 	var sizes []int
 	for _, part := range parts {
@@ -39,6 +39,7 @@ func wantCompact(t *testing.T, parts []chtest.Part, limit int) {
 	if median < 0.85 {
 		t.Errorf("the median part is too small: %v", sizes)
 	}
+	return median
 }
 
 func limitsToTry() []int {
@@ -127,7 +128,9 @@ func TestRowPartsAreCompactAndFull(t *testing.T) {
 					return s.InsertRows(t.Context(), table, outrigger.Lines(pieces[i%3]), outrigger.RowsOptions{Timeout: 5 * time.Minute})
 				})
 				t.Log(table)
-				wantCompact(t, db.Parts(table), limit)
+				if fill := wantCompact(t, db.Parts(table), limit); name == "plain" && fill < 0.95 {
+					t.Error("rows whose size is known must fill their parts")
+				}
 			}
 		}
 	})
