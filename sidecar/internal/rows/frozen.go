@@ -17,7 +17,7 @@ type Target struct {
 	// Table is a name, or database.name, unquoted.
 	Table  string `msgpack:"table"`
 	Format Format `msgpack:"format"`
-	// Columns are the columns of the body, in order. JSONEachRow has none.
+	// Columns are the columns of the body, in order. JSONEachRow may have none, and then fills any.
 	Columns []string `msgpack:"columns,omitempty"`
 	// Settings are the caller's own, over those of the config file.
 	Settings map[string]string `msgpack:"settings,omitempty"`

@@ -62,7 +62,9 @@ func (t *Table) periodPart(function string, args []string) (part Part, ok bool) 
 	if named {
 		part.Zone = zone
 	}
-	return part, part.Period != nil && part.Column != "" && (named || len(args) == 1)
+	// Any other argument, such as a week's mode, may move the periods' bounds.
+	isPlain := len(args) == 1 || (named && len(args) == 2)
+	return part, part.Period != nil && part.Column != "" && isPlain
 }
 
 // calendar returns the function that numbers the periods into which a ClickHouse function puts

@@ -39,6 +39,21 @@ type document struct {
 	field *field
 	// paths counts its leaves, and arrays the arrays around the value in hand.
 	paths, arrays int
+	// untyped means that it is in an array's object, to which the column's typed paths do not reach.
+	untyped bool
+}
+
+// maxPathBytes is how much of a path tells it from others. Without a bound, each of a long key's many members would cost its length.
+const maxPathBytes = 1024
+
+func (d *document) pathName() []byte { return d.path[max(len(d.path)-maxPathBytes, 0):] }
+
+// typed returns the type of the path in hand, or nil.
+func (d *document) typed() *value.Scalar {
+	if d.untyped {
+		return nil
+	}
+	return d.field.paths[string(d.pathName())]
 }
 
 func (r *reader) readJSON(f *field, first byte) bool {
@@ -78,7 +93,8 @@ func (d *document) close(closing byte) {
 }
 
 func (d *document) copyObject(depth int) bool {
-	outer := len(d.path)
+	outer, wasUntyped := len(d.path), d.untyped
+	d.untyped = d.arrays > 0
 	d.write('{')
 	ok := d.each('}', func() bool {
 		name, ok := d.key()
@@ -94,13 +110,14 @@ func (d *document) copyObject(depth int) bool {
 		d.path = scratch.Append(&d.meter, d.path, name...)
 		if d.scanner.Peek() != '{' && d.arrays == 0 {
 			d.paths++
-			d.streams[d.field.node.Elements[0].Elements[0].Stream].PutID(d.builder.Intern(d.path))
+			d.streams[d.field.node.Elements[0].Elements[0].Stream].PutID(d.builder.Intern(d.pathName()))
 		}
 		ok = d.copyValue(depth + 1)
 		d.write(',')
 		return ok
 	})
 	d.path = d.path[:outer]
+	d.untyped = wasUntyped
 	d.close('}')
 	return ok
 }
@@ -125,7 +142,7 @@ func (d *document) copyArray(depth int) bool {
 	})
 	d.close(']')
 	d.arrays--
-	if ok && numbers && bools && !others && d.field.paths[string(d.path)] == nil {
+	if ok && numbers && bools && !others && d.typed() == nil {
 		return d.unfit(d.field.typ, errBoolsAmongNumbers)
 	}
 	return ok
@@ -149,7 +166,7 @@ func (d *document) copyValue(depth int) bool {
 		read = d.text
 	}
 	text, ok := read()
-	switch typed := d.field.paths[string(d.path)]; {
+	switch typed := d.typed(); {
 	case !ok:
 		return false
 	case typed != nil:

@@ -1,6 +1,7 @@
 package lines
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -75,6 +76,25 @@ func TestATimeThatATTLWouldWrapIsRefused(t *testing.T) {
 	table.TTL = "toDateTime(at) + toIntervalDay(30)"
 	if got := read(t, must(NewLayout(table, nil)), `{"other":"2200-01-01"}`+"\n"+`{"at":"2200-01-01"}`); len(got.faults) != 1 || got.faults[1].Message == "" {
 		t.Fatal(got.faults)
+	}
+}
+
+func TestAWeekThatBeginsOnMondayIsNotPartedOnSunday(t *testing.T) {
+	table := tableOf("at DateTime")
+	table.PartitionKey = "toStartOfWeek(at, 1, 'UTC')"
+	if got := read(t, must(NewLayout(table, nil)), `{"at":"2026-03-07"}`+"\n"+`{"at":"2026-03-08"}`); len(got.ranges) != 1 {
+		t.Fatalf("%d segments", len(got.ranges))
+	}
+}
+
+func TestTheMembersOfALongKeyDoNotEachCostItsLength(t *testing.T) {
+	var members strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&members, `"k%d":1,`, i)
+	}
+	got := read(t, must(NewLayout(everyKind, nil)), `{"j":{"`+strings.Repeat("k", 1<<20)+`":{`+members.String()+`}}}`)
+	if got.err != nil || len(got.ranges) != 1 {
+		t.Fatal(got.err, got.faults)
 	}
 }
 

@@ -150,6 +150,13 @@ func TestRowsAreStoredAsTheyAreMeant(t *testing.T) {
 			columns: "j JSON(max_dynamic_paths = 8, a.n UInt8, day Date, SKIP x)", lines: `{"id":1,"j":{"a":{"n":12.0},"day":"2026-03-01T10:00:00.000Z"}}`,
 			want: `(1,'{"a":{"n":12},"day":"2026-03-01"}')`,
 		},
+		"a typed path's name in an array": {
+			columns: "j JSON(a.day Date)", lines: `{"id":1,"j":{"a":[{"day":"2026-03-01T10:00:00Z"},{"day":"soon"}]}}`,
+			want: `(1,'{"a":[{"day":"2026-03-01T10:00:00Z"},{"day":"soon"}],"a":{"day":"1970-01-01"}}')`,
+		},
+		"a zone that is a fixed offset": {
+			columns: "at DateTime('Fixed/UTC-05:30:00')", lines: `{"id":1,"at":"2026-01-01 09:00:00"}`, want: "(1,'2026-01-01 09:00:00')",
+		},
 		"types that only the server reads": {
 			columns: "p Point, v Tuple(UInt8, Variant(String, UInt64)), j JSON", lines: `{"id":1,"p":[1.5,2],"v":[1,"x"],"j":{"v":"2026-02-30"}}` + "\n" + `{"id":2}`,
 			want: `(1,(1.5,2),(1,'x'),'{"v":"2026-02-30"}') (2,(0,0),(0,NULL),'{}')`, asText: true,

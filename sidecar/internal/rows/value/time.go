@@ -81,7 +81,13 @@ func LastKeptSecond(table *schema.Schema, name string) int64 {
 
 // Zone returns the named time zone, or else the table's server's.
 func Zone(table *schema.Schema, name string) (*time.Location, error) {
-	return time.LoadLocation(cmp.Or(name, table.TimeZone))
+	name = cmp.Or(name, table.TimeZone)
+	// ClickHouse has these beside the zones of the IANA.
+	if fixed, err := time.Parse("Fixed/UTC-07:00:00", name); err == nil {
+		_, offset := fixed.Zone()
+		return time.FixedZone(name, offset), nil
+	}
+	return time.LoadLocation(name)
 }
 
 // DayOf counts the days from 1970 to a time's own date.
