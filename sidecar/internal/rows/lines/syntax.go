@@ -44,16 +44,14 @@ func (r *reader) next(closing byte) (more, ok bool) {
 
 // each reads the members of the object or array at hand.
 func (r *reader) each(closing byte, member func() bool) bool {
-	for more, ok := r.open(closing), true; more; {
+	more, ok := r.open(closing), true
+	for more {
 		if !member() {
 			return false
 		}
 		more, ok = r.next(closing)
-		if !ok {
-			return false
-		}
 	}
-	return true
+	return ok
 }
 
 // text reads the string at hand. The result lasts until the next. A lone surrogate becomes U+FFFD.

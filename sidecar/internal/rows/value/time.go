@@ -20,8 +20,10 @@ const DaySeconds = 24 * 60 * 60
 
 // In Unix seconds.
 const (
-	// FirstSecond and LastSecond are the start of 1900 and the end of 2299, where Date32 begins and ends.
-	FirstSecond, LastSecond = -2208988800, 10413791999
+	// FirstSecond is the start of 1900, where Date32 begins.
+	FirstSecond = -2208988800
+	// LastSecond is the end of 2299, where it ends.
+	LastSecond = 10413791999
 	// The years 0 and 9999 bound a DateTime64.
 	firstWideSecond, lastWideSecond = -62167219200, 253402300799
 	// lastExpiringSecond, the end of 2095, leaves a TTL ten years before DateTime wraps to 1970,
