@@ -119,3 +119,21 @@ func TestSendRefusesAFileThatIsNotUTF8AndNamesTheLine(t *testing.T) {
 		t.Fatalf("%v: %s", err, output)
 	}
 }
+
+func TestAStrayKeyIsItsRowsFaultUnlessTheTableMayBeChanging(t *testing.T) {
+	t.Parallel()
+	db := chtest.Shared(t)
+	db.Exec("CREATE TABLE t (n UInt8, old UInt8) ENGINE = MergeTree ORDER BY n")
+	s := serve(t, db.TCPURL())
+	for lines, code := range map[string]outrigger.Code{
+		`{"new":1}` + "\n" + `{"n":1}`:   outrigger.Rejected,
+		`{"n":1}` + "\n" + `{"new":1}`:   outrigger.Rejected,
+		`{"new":1}` + "\n" + `{"n":300}`: outrigger.Rejected,
+		`{"new":1}` + "\n" + `{"new":2}`: outrigger.Misconfigured,
+	} {
+		s.rows("t", []byte(lines), plainRows).wantError(t, code, `no column "new"`)
+	}
+	db.Exec("ALTER TABLE t RENAME COLUMN old TO new")
+	s.rows("t", []byte(`{"n":1}`+"\n"+`{"old":1}`), plainRows).wantError(t, outrigger.Misconfigured, `"old"`)
+	wantOnce(t, db, "t", "n", 0)
+}

@@ -46,8 +46,6 @@ type Error struct {
 	// Distributed table, other shards may then have their rows, and Row may count one shard's share,
 	// whatever MaybeWritten and ShardFault say: the server does not always tell that a refusal is a shard's.
 	AfterParsing bool
-	// UnknownKey means that a row names a column which the table lacks, as during a rename. Either may be at fault.
-	UnknownKey bool
 	// Message holds no password and no value of a row.
 	Message string
 

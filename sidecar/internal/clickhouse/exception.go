@@ -66,7 +66,7 @@ func (e *exception) classify(r *request, from origin) *Error {
 	case hasRows && e.isAboutRow(from, hasSettings):
 		row, _ := strconv.Atoi(lastMatch(atRow, e.text))
 		partly := r.batch != nil && r.batch.CommitEachPart && !e.precedesParts(from)
-		return &Error{Class: BadRow, Row: row, MaybeWritten: partly, UnknownKey: e.isUnknownKey(), Message: e.rowFault(from)}
+		return &Error{Class: BadRow, Row: row, MaybeWritten: partly, Message: e.rowFault(from)}
 	case r.batch != nil && settingValueCodes[e.code]:
 		names := e.suspects(r.batch.Target.Settings)
 		return &Error{Class: Setup, Message: "one of these settings has a value of the wrong type: " + strings.Join(names, ", ")}
@@ -95,11 +95,6 @@ func (e *exception) suspects(settings map[string]string) []string {
 		return quoted
 	}
 	return all
-}
-
-func (e *exception) isUnknownKey() bool {
-	stray := strayKey.FindStringSubmatch(strings.TrimPrefix(e.text, "DB::Exception: "))
-	return stray != nil && stray[1] == "Unknown"
 }
 
 func (e *exception) isQueryMemoryLimit() bool {

@@ -56,3 +56,19 @@ func (t *Target) newLayouts(table *schema.Schema) *layouts {
 	maps.Copy(inherited, t.destination.tenant.InsertSettings.For(table.Name, nil))
 	return &layouts{table: table, inherited: inherited, known: map[string]weak.Pointer[lines.Layout]{}}
 }
+
+func (t *Target) noteColumns() {
+	if t.tables == nil || t.tables.layouts == nil {
+		return
+	}
+	for _, live := range t.tables.layouts.table.Columns {
+		t.columns[live.Name] = live.DefaultKind != "ALIAS" && live.DefaultKind != "MATERIALIZED"
+	}
+}
+
+// HadColumn reports whether rows could give a column of that name when the table was read earlier.
+func (t *Target) HadColumn(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.columns[name]
+}

@@ -54,6 +54,8 @@ type Target struct {
 	// reading has begun after doubtedAt.
 	suspect   bool
 	doubtedAt time.Time
+	// columns has every name that a single table's columns have had.
+	columns map[string]bool
 	// outage is why the first reading has not succeeded yet.
 	outage  *protocol.Error
 	backoff send.Backoff
@@ -71,7 +73,7 @@ type Tables struct {
 
 // Target returns a new target, which reads its schemas when it is first asked for them.
 func (d *Destination) Target(options TargetOptions) *Target {
-	t := &Target{destination: d, options: options}
+	t := &Target{destination: d, options: options, columns: map[string]bool{}}
 	t.assumed = sync.OnceValues(t.assume)
 	if !options.ReadOnly {
 		t.Batcher = batch.New(t.send)
@@ -200,6 +202,7 @@ func (t *Target) finishReading(tables *Tables, askedAt time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.tables = tables
+	t.noteColumns()
 	t.askedAt = askedAt
 	t.readAt = time.Now()
 	t.reading = false

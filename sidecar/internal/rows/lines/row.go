@@ -90,7 +90,7 @@ func (r *reader) unknownKey(name []byte) (ok bool) {
 	if r.layout.options.skipUnknownKeys {
 		return true
 	}
-	r.fault = Fault{Message: noSuchColumn(name), UnknownKey: true}
+	r.fault = Fault{Message: noSuchColumn(name), UnknownKey: true, Key: string(name)}
 	return false
 }
 

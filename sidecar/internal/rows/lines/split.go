@@ -10,8 +10,9 @@ import (
 // A Fault is why a row is refused. It quotes no value.
 type Fault struct {
 	Message string
-	// UnknownKey means that the row names no column, and Malformed that it would be wrong for any table.
+	// UnknownKey means that the row has Key, which is no column. Malformed means that it would be wrong for any table.
 	UnknownKey, Malformed bool
+	Key                   string
 }
 
 // Input is what reading needs besides the body.

@@ -23,9 +23,6 @@ func Explain(err error, mayBeWritten bool) *protocol.Error {
 			explained.Code = protocol.Misconfigured
 		case clickhouse.BadRow:
 			explained.Code = protocol.Rejected
-			if refusal.UnknownKey {
-				explained.Code = protocol.Misconfigured
-			}
 		case clickhouse.TooLarge:
 			explained.Code = protocol.TooLarge
 		case clickhouse.Transient, clickhouse.ViewFailed:

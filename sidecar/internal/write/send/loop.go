@@ -239,9 +239,6 @@ func (l *loop) reject(badRow batch.Ranges, refusal *protocol.Error) {
 	whole := bad.Call.Reject(bad.Rows.Item(bad.Rows.From), refusal.Message)
 	if whole != nil {
 		whole.ClickHouseCode = refusal.ClickHouseCode
-		if refusal.Code == protocol.Misconfigured {
-			whole.Code = refusal.Code
-		}
 	}
 	l.settle(badRow, batch.Outcome{Err: whole})
 }
