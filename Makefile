@@ -20,6 +20,9 @@ NPM_QUIET := --no-audit --no-fund --loglevel=error
 # One package at a time: each runs real servers, whose timers suffer on a crowded machine.
 # The parallel tests within one mostly wait, so more of them run than there are CPUs.
 GO_TEST := go test -count=1 -p 1 -parallel 8
+# The other packages have no goroutines of their own, and take minutes under the race detector.
+CONCURRENT_PACKAGES := ./clients/go/... $(addprefix ./sidecar/internal/,app clickhouse config/... memory/... metrics server/... write/...)
+CONCURRENT_E2E := FaultRun$$|Order|Queue|View|Alter|Failover|Shutdown|Reload
 # The benchmark's module follows the root module's versions, so Go may bring its go.mod up to date.
 IN_BENCH := cd sidecar/bench && GOFLAGS=-mod=mod
 
@@ -52,8 +55,9 @@ test-parity: build bin/collector
 test-replicated: build need-zookeeper ## Test on two replicas, on Linux x86-64; TEST_REPLICAS=URLS names your own
 	$(GO_TEST) -tags replicated ./sidecar/e2e ./sidecar/internal/cli/doctor -run '^TestReplicas$(if $(TEST_REPLICAS),Anywhere)' -parallel 3 -timeout 20m
 
-race: build ## Run the Go tests under the race detector, which needs a C compiler
-	CGO_ENABLED=1 $(GO_TEST) -race ./...
+race: build ## Run the tests of concurrent code under the race detector, which needs a C compiler
+	CGO_ENABLED=1 $(GO_TEST) -race $(CONCURRENT_PACKAGES)
+	CGO_ENABLED=1 $(GO_TEST) -race ./sidecar/e2e -run '$(CONCURRENT_E2E)'
 
 soak: build need-zookeeper ## Run the end-to-end tests in their long forms, the fault runs among them
 	SOAK=1 $(GO_TEST) -tags replicated ./sidecar/e2e -timeout 60m -v

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	outrigger "outrigger/clients/go"
 	"outrigger/sidecar/internal/testkit/chtest"
@@ -136,4 +137,24 @@ func TestAStrayKeyIsItsRowsFaultUnlessTheTableMayBeChanging(t *testing.T) {
 	db.Exec("ALTER TABLE t RENAME COLUMN old TO new")
 	s.rows("t", []byte(`{"n":1}`+"\n"+`{"old":1}`), plainRows).wantError(t, outrigger.Misconfigured, `"old"`)
 	wantOnce(t, db, "t", "n", 0)
+}
+
+func TestAValueKeepsItsMeaningThroughAnAlter(t *testing.T) {
+	overBoth(t, func(t *testing.T, db *chtest.DB, url, _ string) {
+		db.Exec("CREATE TABLE t (n UInt8, kind Enum8('x' = 1, 'y' = 2), at DateTime('UTC'), level String DEFAULT 'old') ENGINE = MergeTree ORDER BY n")
+		s := serve(t, url)
+		s.rows("t", []byte(`{"n":1,"kind":"y"}`), plainRows).want(t, 1)
+		db.Exec("ALTER TABLE t MODIFY COLUMN kind Enum8('z' = 1, 'y' = 2, 'x' = 3)")
+		// Only the native protocol shows the types with each insert.
+		if strings.HasPrefix(url, "clickhouse:") {
+			s.rows("t", []byte(`{"n":2,"kind":"x"}`), plainRows).want(t, 1)
+		}
+		db.Exec("ALTER TABLE t MODIFY COLUMN at DateTime('Asia/Tokyo')", "ALTER TABLE t MODIFY COLUMN level DEFAULT 'new'")
+		time.Sleep(10500 * time.Millisecond)
+		s.rows("t", []byte(`{"n":2,"kind":"x"}`), plainRows).want(t, 1)
+		s.rows("t", []byte(`{"n":3,"at":"2026-01-01 10:00:00"}`+"\n"+`{"n":4,"level":"given"}`), plainRows).want(t, 2)
+		if got := db.Query("SELECT groupUniqArrayIf(kind, n = 2), anyIf(toHour(at), n = 3), anyIf(level, n = 3) FROM t"); got != "['x']\t10\tnew" {
+			t.Fatal(got)
+		}
+	})
 }

@@ -146,7 +146,7 @@ for (const name of ["array", "buffer"]) {
     const error = await failure(outrigger.insertRows(table, FORMS[name](rows)), "rejected");
     assert.equal(error.row, 4322);
     assert.match(error.message, /row 4322\b/);
-    assert.ok(error.written > 3000 && error.clickhouseCode > 0);
+    assert.ok(error.written > 3000);
     assert.equal(error.written, await db.count(table));
     await outrigger.insertRows(table, FORMS[name](rows), { key: error.key, skipBadRows: true });
     assert.equal(await db.count(table), 4999);

@@ -41,6 +41,7 @@ type request struct {
 type reply struct {
 	rows   [][]string
 	report Report
+	header header
 	// delivered means that the server may have got all of a batch.
 	delivered bool
 }

@@ -168,6 +168,9 @@ func (c *nativeConn) write(r *request, answer *reply) error {
 	if err := c.readUntil(proto.ServerCodeData, answer); err != nil {
 		return err
 	}
+	if err := answer.header.check(r.batch.Target); err != nil && r.batch.IsFirstSend {
+		return err
+	}
 	if err := c.putBlock("", r.batch.Body); err != nil {
 		return err
 	}
@@ -255,7 +258,12 @@ func (c *nativeConn) readUntil(last proto.ServerCode, answer *reply) error {
 				return errors.New("the server ended the insert before it took the rows")
 			}
 		case proto.ServerCodeData:
-			err = c.readBlock(kind, (*textRows)(&answer.rows))
+			var into proto.Result = (*textRows)(&answer.rows)
+			if last == kind {
+				answer.header = header{}
+				into = answer.header
+			}
+			err = c.readBlock(kind, into)
 		case proto.ServerCodeLog, proto.ServerCodeTotals, proto.ServerCodeExtremes:
 			err = c.readBlock(kind, new(textRows))
 		case proto.ServerProfileEvents:

@@ -19,6 +19,8 @@ type Target struct {
 	Format Format `msgpack:"format"`
 	// Columns are the columns of the body, in order. JSONEachRow may have none, and then fills any.
 	Columns []string `msgpack:"columns,omitempty"`
+	// Types are those of a Native body's columns. They are not kept across a restart.
+	Types []string `msgpack:"-"`
 	// Settings are the caller's own, over those of the config file.
 	Settings map[string]string `msgpack:"settings,omitempty"`
 }
@@ -33,6 +35,8 @@ type Frozen struct {
 	// IgnoreViewErrors is for the last attempt at a batch that a materialized view refuses, which
 	// makes sure that the table itself holds the rows.
 	IgnoreViewErrors bool `msgpack:"-"`
+	// IsFirstSend means that no send is open, so that the rows could still be made anew.
+	IsFirstSend bool `msgpack:"-"`
 	// CommitEachPart lets the server commit each partition's part before it builds the next, which saves it
 	// memory. A refused row can then leave others behind, so it is for a table whose schema allows it.
 	CommitEachPart bool `msgpack:"-"`

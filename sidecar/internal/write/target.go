@@ -95,7 +95,8 @@ func (t *Target) send(sealed *batch.Batch) {
 func (t *Target) Tables() *Tables {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.tables != nil && t.tables.stale() {
+	// After a pause, the schema could be from long before an ALTER, and give a value another meaning.
+	if t.tables != nil && (t.tables.stale() || (!t.reading && time.Since(t.readAt) > 2*schemaLife)) {
 		t.suspect = true
 	}
 	if !t.reading && (t.tables == nil || t.suspect || time.Since(t.readAt) > schemaLife) {

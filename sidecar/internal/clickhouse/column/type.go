@@ -214,3 +214,18 @@ func (t *Type) EmptyBytes() (bytes int, always bool) {
 	}
 	return bytes, always
 }
+
+// KeepsMeaningIn reports whether a value that was made for this type means the same in a later one. The server
+// converts enums by their numbers, and lets time zones pass.
+func (t *Type) KeepsMeaningIn(later *Type) bool {
+	if t.Class != later.Class || len(t.Elements) != len(later.Elements) {
+		return true // the server refuses those by itself
+	}
+	for i, element := range t.Elements {
+		if !element.KeepsMeaningIn(later.Elements[i]) {
+			return false
+		}
+	}
+	isGone := func(member Member) bool { return !slices.Contains(later.Members, member) }
+	return t.Zone == later.Zone && !slices.ContainsFunc(t.Members, isGone)
+}

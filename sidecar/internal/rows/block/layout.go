@@ -127,6 +127,7 @@ func (l *Layout) Add(name string, t *column.Type, level, offsets int, sent bool)
 	l.roots = append(l.roots, c.Root)
 	if sent {
 		l.columns, l.target.Columns = append(l.columns, c), append(l.target.Columns, name)
+		l.target.Types = append(l.target.Types, t.Text)
 	}
 	return c
 }

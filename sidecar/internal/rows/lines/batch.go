@@ -83,13 +83,14 @@ func (s *segment) flag(node *block.Node, i int) bool {
 // Target implements rows.Layout.
 func (l *Layout) Target(ranges []rows.Range) rows.Target {
 	f := l.formOf(ranges)
-	target := rows.Target{Table: l.Table(), Format: rows.Native}
+	target := rows.Target{Table: l.Table(), Format: rows.Native, Settings: l.blockSettings}
 	if f.asText {
 		target.Format = rows.JSONEachRow
 		target.Settings = l.textSettings
 	}
 	for _, c := range f.columns {
 		target.Columns = append(target.Columns, c.live.Name)
+		target.Types = append(target.Types, c.live.Type)
 	}
 	return target
 }

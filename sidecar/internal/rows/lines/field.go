@@ -2,6 +2,7 @@ package lines
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"outrigger/sidecar/internal/clickhouse/column"
@@ -77,6 +78,8 @@ func (l *Layout) newField(typ *column.Type, node *block.Node, columnName string)
 		f.zero = []byte("null")
 	case column.JSON:
 		f.kind = jsonKind
+		l.blockSettings = exactBools
+		maps.Copy(l.textSettings, exactBools)
 		f.paths, err = l.typedPaths(f.typ, columnName)
 	case column.Array, column.Map, column.Tuple:
 		f.kind = map[column.Class]kind{column.Array: arrayKind, column.Map: mapKind, column.Tuple: tupleKind}[f.typ.Class]

@@ -80,7 +80,9 @@ func (l *liveTable) send(ranges []rows.Range) (rows.Format, clickhouse.Report) {
 	l.t.Helper()
 	body := must(rows.EncodeInMemory(func(w *rows.Writer) error { return l.layout.Encode(w, ranges) }))
 	frozen := &rows.Frozen{Target: l.layout.Target(ranges), Token: rand.Text(), Body: body}
-	frozen.Target.Settings = l.settings
+	if l.settings != nil {
+		frozen.Target.Settings = l.settings
+	}
 	report, err := l.client.Insert(l.t.Context(), l.TCPAddr(), frozen)
 	if err != nil {
 		l.t.Fatalf("as %s: %v", frozen.Target.Format, err)

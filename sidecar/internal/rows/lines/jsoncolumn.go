@@ -2,7 +2,6 @@ package lines
 
 import (
 	"bytes"
-	"errors"
 	"unicode/utf8"
 
 	"outrigger/sidecar/internal/clickhouse/column"
@@ -31,7 +30,8 @@ func (l *Layout) typedPaths(typ *column.Type, columnName string) (map[string]*va
 	return paths, nil
 }
 
-var errBoolsAmongNumbers = errors.New("an array has both numbers and booleans, which ClickHouse would store as numbers")
+// exactBools keep the server from turning a boolean into the kind of its neighbours in an array.
+var exactBools = map[string]string{"input_format_json_read_bools_as_numbers": "0", "input_format_json_read_bools_as_strings": "0"}
 
 // A document is the value of a JSON column while it is being copied.
 type document struct {
@@ -123,28 +123,15 @@ func (d *document) copyObject(depth int) bool {
 }
 
 func (d *document) copyArray(depth int) bool {
-	var numbers, bools, others bool
 	d.arrays++
 	d.write('[')
 	ok := d.each(']', func() bool {
-		switch d.scanner.Peek() {
-		case 't', 'f':
-			bools = true
-		case '"', '[', '{':
-			others = true
-		case 'n':
-		default:
-			numbers = true
-		}
 		ok := d.copyValue(depth + 1)
 		d.write(',')
 		return ok
 	})
 	d.close(']')
 	d.arrays--
-	if ok && numbers && bools && !others && d.typed() == nil {
-		return d.unfit(d.field.typ, errBoolsAmongNumbers)
-	}
 	return ok
 }
 

@@ -23,8 +23,8 @@ import (
 type Layout struct {
 	table   *schema.Schema
 	options options
-	// textSettings are those that a batch needs if it goes as text.
-	textSettings map[string]string
+	// These are the settings that a batch needs as a block, and as text.
+	blockSettings, textSettings map[string]string
 
 	block   *block.Layout
 	columns []*columnPlan

@@ -34,7 +34,6 @@ func TestAFaultNamesItsColumnAndQuotesNoValue(t *testing.T) {
 		`{"e":[],"e.a":[]}`:                    `the key "e.a" occurs twice`,
 		`{"j":{"d":"2026-02-30"}}`:             `column "j" cannot take a value as Date: the calendar has no such day`,
 		`{"j":{"v":NaN}}`:                      `no finite JSON number`,
-		`{"j":{"v":[true,2]}}`:                 `both numbers and booleans`,
 		"{\"j\":{\"v\":\"\xff\"}}":             `it is not UTF-8`,
 		`{"n":1,"N":2}`:                        `the key "n" occurs twice`,
 		`{"typo":"secret"}`:                    `there is no column "typo"`,

@@ -146,6 +146,9 @@ func TestRowsAreStoredAsTheyAreMeant(t *testing.T) {
 			columns: "j JSON", lines: `{"id":1,"j":{"a":100000000000000000000,"b":[-9300000000000000000],"c":18446744073709551615,"d":"\ud800",}}`,
 			want: `(1,'{"a":100000000000000000000,"b":[-9300000000000000000],"c":18446744073709551615,"d":"` + "\ufffd" + `"}')`,
 		},
+		"booleans stay so in JSON": {
+			columns: "j JSON", lines: `{"id":1,"j":{"a":["x",true],"b":[[1],[true]],"c":[true,2]}}`, want: `(1,'{"a":["x",true],"b":[[1],[true]],"c":[true,2]}')`,
+		},
 		"typed paths in JSON": {
 			columns: "j JSON(max_dynamic_paths = 8, a.n UInt8, day Date, SKIP x)", lines: `{"id":1,"j":{"a":{"n":12.0},"day":"2026-03-01T10:00:00.000Z"}}`,
 			want: `(1,'{"a":{"n":12},"day":"2026-03-01"}')`,

@@ -65,9 +65,20 @@ func (p *pieces) noteFailure(c *call, err *protocol.Error) {
 	if repeats || c.insert.standsAside || err.Code == protocol.KeyReused {
 		return
 	}
-	if p.failure == nil || number < p.failedPiece {
+	if p.failure == nil || p.failure == errAfterReuse || number < p.failedPiece {
 		p.failure = err
 		p.failedPiece = number
+	}
+}
+
+// errAfterReuse fails only pieces that are resent. Those come together, while a new call sends none after a refused one.
+var errAfterReuse = protocol.Errorf(protocol.Unavailable, "another call has taken its key meanwhile")
+
+// noteReuse keeps the later pieces of a resent call from completing the rows of another.
+func (p *pieces) noteReuse(c *call) {
+	if p.failure == nil && c.request.isResent() {
+		p.failure = errAfterReuse
+		p.failedPiece = c.request.header.Piece
 	}
 }
 
@@ -79,7 +90,7 @@ func (p *pieces) noteSuccess(c *call) {
 }
 
 func (p *pieces) failureBefore(c *call) *protocol.Error {
-	if p.failure == nil || c.request.header.Piece <= p.failedPiece {
+	if p.failure == nil || c.request.header.Piece <= p.failedPiece || (p.failure == errAfterReuse && !c.request.isResent()) {
 		return nil
 	}
 	return batch.AfterFailure(p.failure)

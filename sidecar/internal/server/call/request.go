@@ -100,6 +100,8 @@ func (r *request) inserts() bool {
 	return r.header.Type == protocol.TypeInsert || r.header.Type == protocol.TypeInsertRows
 }
 
+func (r *request) isResent() bool { return !r.firstSent.IsZero() }
+
 func (r *request) isCompressed() bool {
 	encoding := r.header.ContentEncoding
 	return encoding != "" && encoding != "none" && encoding != "identity"

@@ -50,6 +50,9 @@ func (c *call) findEarlierCall() earlierCall {
 
 func (c *call) onKeyReused() {
 	d, earlier := c.session.dispatcher, c.findEarlierCall()
+	if c.insert.pieces != nil {
+		c.insert.pieces.noteReuse(c)
+	}
 	switch {
 	case c.request.header.OnKeyReuse != protocol.ReuseIsDuplicate || c.insert.line != nil:
 		c.fail(earlier.refusal())

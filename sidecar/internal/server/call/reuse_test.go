@@ -206,3 +206,21 @@ func TestOtherBytesAreADuplicateOfAQueuedCallOnlyAsFarAsTheirAckGoes(t *testing.
 		r.wantStored(numbers(0, 10))
 	})
 }
+
+func TestAResentCallDoesNotCompleteAnotherThatHasTakenItsKey(t *testing.T) {
+	for _, onKeyReuse := range []protocol.KeyReuse{"", protocol.ReuseIsDuplicate} {
+		withRig(t, func(r *rig) {
+			r.connect().rows("job", numbers(0, 1), piece(0)).wantRows(1)
+			resent := func(h *protocol.Header) {
+				h.ResentAfterMs = 1
+				h.OnKeyReuse = onKeyReuse
+				h.Last = h.Piece == 1
+			}
+			h := r.connect()
+			first, second := h.rows("job", numbers(10, 1), piece(0), resent), h.rows("job", numbers(11, 1), piece(1), resent)
+			first.wantError(protocol.KeyReused, "")
+			second.wantError(protocol.UnknownOutcome, "taken its key")
+			r.wantStored(numbers(0, 1))
+		})
+	}
+}

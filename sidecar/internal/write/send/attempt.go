@@ -100,6 +100,7 @@ func (l *loop) insert(ctx context.Context, j *job, a *attempt) error {
 		return err
 	}
 	frozen.Token = a.after.Token
+	frozen.IsFirstSend = !isOpen(a.before)
 	frozen.CommitEachPart = a.table.CanCommitEachPart
 
 	warning := time.AfterFunc(warnAfter, func() {
