@@ -29,6 +29,17 @@ const (
 	Queued = protocol.Queued
 )
 
+// A KeyReuse says what becomes of a call whose key an earlier call has used for other bytes.
+type KeyReuse = protocol.KeyReuse
+
+// The two choices.
+const (
+	// ReuseIsError fails the call with KeyReused.
+	ReuseIsError = protocol.ReuseIsError
+	// ReuseIsDuplicate gives it the earlier call's receipt, if all of that call is stored. It is for jobs that build their rows anew.
+	ReuseIsDuplicate = protocol.ReuseIsDuplicate
+)
+
 // A Payload is an OTLP/HTTP request as it came.
 type Payload struct {
 	Signal Signal
@@ -43,10 +54,14 @@ type Payload struct {
 type InsertOptions struct {
 	// Key makes a repeated call write nothing twice. The client makes one up if it is empty.
 	Key string
+	// OnKeyReuse says what the call gets if an earlier one with its key had other bytes. It defaults to ReuseIsError.
+	OnKeyReuse KeyReuse
 	// Tenant is a destination named in the sidecar's config file.
 	Tenant string
 	// Constants are the values of a mapping's per-call columns.
 	Constants map[string]string
+	// Settings are ClickHouse settings for the insert.
+	Settings map[string]string
 	// SkipBadRows lets the good items land, and lists the others in the receipt by their paths.
 	SkipBadRows bool
 	// Ack says when the receipt comes. It defaults to Stored.
@@ -59,6 +74,8 @@ type InsertOptions struct {
 type RowsOptions struct {
 	// Key makes a repeated call write nothing twice. The client makes one up if it is empty.
 	Key string
+	// OnKeyReuse says what the call gets if an earlier one with its key had other bytes. It defaults to ReuseIsError.
+	OnKeyReuse KeyReuse
 	// Tenant is a destination named in the sidecar's config file.
 	Tenant string
 	// Columns names the values of rows that are arrays. Without it, rows are objects.
@@ -82,6 +99,8 @@ func (c *Client) Insert(ctx context.Context, payload Payload, options InsertOpti
 		header: protocol.Header{
 			Type: protocol.TypeInsert, Signal: payload.Signal, ContentType: payload.ContentType, ContentEncoding: payload.ContentEncoding,
 			Key: options.Key, Tenant: options.Tenant, Constants: options.Constants, SkipBadRows: options.SkipBadRows, Ack: options.Ack,
+			Settings:   options.Settings,
+			OnKeyReuse: options.OnKeyReuse,
 		},
 		pieces:  &cutter{buffered: payload.Body, whole: true},
 		timeout: options.Timeout,
@@ -103,7 +122,7 @@ func (c *Client) InsertRows(ctx context.Context, table string, rows Rows, option
 	pieces.limit = func() int { return c.payloadLimit(ctx) }
 	insert := insertCall{
 		header: protocol.Header{
-			Type: protocol.TypeInsertRows, Table: table, Key: options.Key, Tenant: options.Tenant, Ack: options.Ack,
+			Type: protocol.TypeInsertRows, Table: table, Key: options.Key, Tenant: options.Tenant, Ack: options.Ack, OnKeyReuse: options.OnKeyReuse,
 			Columns: options.Columns, Settings: options.Settings, DedupToken: options.DedupToken, SkipBadRows: options.SkipBadRows,
 		},
 		pieces:  pieces,

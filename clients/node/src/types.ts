@@ -40,18 +40,20 @@ export type Ack = "stored" | "queued";
 export interface InsertOptions extends RowsOptions {
   /** Names the call, so that a repeated call stores nothing twice. Made up if absent. */
   key?: string;
+  /** What a call gets if an earlier one with its key had other bytes, and is stored. Default "error". */
+  onKeyReuse?: "error" | "duplicate";
   /** Default "stored". */
   ack?: Ack;
   /** Stores the good rows or items, and lists the others in the receipt. */
   skipBadRows?: boolean;
+  /** ClickHouse settings for the insert. */
+  settings?: Record<string, Scalar | undefined>;
 }
 
 /** Options of `insertRows`. */
 export interface InsertRowsOptions extends Omit<InsertOptions, "constants"> {
   /** The column of each position, for rows that are arrays. */
   columns?: readonly string[];
-  /** ClickHouse settings for the insert. */
-  settings?: Record<string, Scalar | undefined>;
   /** Makes the rows one insert under this token, which holds across pods. */
   dedupToken?: string;
 }
@@ -93,7 +95,7 @@ export interface PendingReceipt extends Promise<Receipt> {
   readonly accepted: Promise<void>;
 }
 
-/** The host's own way to do each call. An insert's result is laid over an empty receipt. */
+/** The host's own way to do each call. An insert's result is laid over an empty receipt, and should have `rows`. */
 export interface Fallback {
   decode?(payload: Payload, options: CallOptions): unknown;
   rows?(payload: Payload, options: RowsOptions): Tables | Promise<Tables>;

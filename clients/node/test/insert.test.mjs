@@ -19,8 +19,10 @@ test("the receipt comes when ClickHouse holds the rows, and a key stores them on
   const reused = await failure(outrigger.insert(payload("traces", { items: 3 }), { key: "job-1:0" }), "key_reused");
   assert.deepEqual(
     { ...reused },
-    { name: "OutriggerError", code: "key_reused", retryable: false, key: "job-1:0", written: 0 },
+    { name: "OutriggerError", code: "key_reused", retryable: false, key: "job-1:0", written: 0, earlierStored: true },
   );
+  const rebuilt = outrigger.insert(payload("traces", { items: 3 }), { key: "job-1:0", onKeyReuse: "duplicate" });
+  assert.deepEqual(await rebuilt, receipt(50, { duplicate: true }));
   await Promise.all([outrigger.insert(traces), outrigger.insert(traces)]);
   assert.equal(await db.count("otel_traces"), 150);
 });
@@ -34,6 +36,14 @@ test("a body may be a view into a larger buffer, short or chunked", async (t) =>
     const receipts = await Promise.all(views.map((view) => outrigger.insert({ signal: "logs", body: view })));
     assert.deepEqual(receipts, [receipt(items), receipt(items)]);
   }
+});
+
+test("settings reach ClickHouse", async (t) => {
+  const outrigger = client(t, { socket });
+  const logs = payload("logs", { items: 2 });
+  assert.deepEqual(await outrigger.insert(logs, { settings: { insert_quorum: 0 } }), receipt(2));
+  const unknown = await failure(outrigger.insert(logs, { settings: { insert_qorum: 2 } }), "misconfigured");
+  assert.match(unknown.message, /insert_qorum/);
 });
 
 test("a bad call fails alone, and handling either promise handles it", async (t) => {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
 const (
@@ -23,9 +21,10 @@ type Client struct {
 	dialer    *dialer
 	pool      *Pool
 	transport transport
-	answers   answers
-	// preferred is the index of the address that queries try first.
-	preferred atomic.Int64
+	answers   *answers
+	cursor    *cursor
+	// silences counts the probes in a row that had no answer.
+	silences *atomic.Int64
 }
 
 // New returns a Client. It connects on first use.
@@ -34,10 +33,20 @@ func New(options Options, pool *Pool) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	c := &Client{dialer: d, pool: pool, answers: &answers{}, silences: &atomic.Int64{}, cursor: &cursor{addresses: d.endpoint.addresses}}
 	if d.endpoint.http {
-		return &Client{dialer: d, pool: pool, transport: newHTTPTransport(d, &pool.idle)}, nil
+		c.transport = newHTTPTransport(d, &pool.idle)
+	} else {
+		c.transport = &nativeTransport{dialer: d, idle: &pool.idle}
 	}
-	return &Client{dialer: d, pool: pool, transport: &nativeTransport{dialer: d, idle: &pool.idle}}, nil
+	return c, nil
+}
+
+// At returns a client that asks one of the addresses alone. It shares this one's connections, and needs no Close.
+func (c *Client) At(address string) *Client {
+	pinned := *c
+	pinned.cursor = &cursor{addresses: []string{address}}
+	return &pinned
 }
 
 // Close closes the client's idle connections, and the others as their calls end. It does not block.
@@ -46,7 +55,13 @@ func (c *Client) Close() {
 }
 
 // Addresses returns each host:port of the URL, in order.
-func (c *Client) Addresses() []string { return slices.Clone(c.dialer.endpoint.addresses) }
+func (c *Client) Addresses() []string { return slices.Clone(c.cursor.addresses) }
+
+// AddressesInTurn returns them from the one that inserts and queries try first.
+func (c *Client) AddressesInTurn() []string { return c.cursor.inTurn() }
+
+// Avoid moves inserts and queries on from an address that has failed.
+func (c *Client) Avoid(address string) { c.cursor.avoid(address) }
 
 // Destination returns the URL without its password, in a form that New accepts.
 func (c *Client) Destination() string { return c.dialer.endpoint.spell(false) }
@@ -56,24 +71,6 @@ func (c *Client) Database() string { return c.dialer.endpoint.database }
 
 // User returns the name under which the client logs in.
 func (c *Client) User() string { return c.dialer.endpoint.userName() }
-
-// Exec runs a statement that is safe to repeat, at the first address that answers.
-func (c *Client) Exec(ctx context.Context, sql string) error {
-	_, err := c.query(ctx, &request{sql: sql, timeout: statementTimeout})
-	return err
-}
-
-// CreateDatabase creates the URL's database if it is missing. Until it exists, every other call but
-// Version fails with an error for which IsMissingDatabase holds.
-func (c *Client) CreateDatabase(ctx context.Context) error {
-	if c.Database() == "" {
-		return nil
-	}
-	_, err := c.query(ctx, &request{
-		sql: "CREATE DATABASE IF NOT EXISTS " + sqltext.QuoteName(c.Database()), timeout: statementTimeout, noDatabase: true,
-	})
-	return err
-}
 
 // Version returns the server's version, such as "25.8.4.13".
 func (c *Client) Version(ctx context.Context) (string, error) {

@@ -47,6 +47,9 @@ var (
 // MayBlameColumns reports whether a set-up fault with this code can be that of an insert's list of columns.
 func MayBlameColumns(code int) bool { return columnListCodes[proto.Error(code)] }
 
+// BlamesKeys reports whether a set-up fault with this code is that of a key in a row.
+func BlamesKeys(code int) bool { return proto.Error(code) == proto.ErrIncorrectData }
+
 // MayBlameSettings reports whether a set-up fault with this code can be that of an insert's own settings.
 func MayBlameSettings(code int) bool {
 	return settingCodes[proto.Error(code)] || settingValueCodes[proto.Error(code)]
@@ -55,6 +58,20 @@ func MayBlameSettings(code int) bool {
 // overloadCodes turn an insert away before it writes.
 var overloadCodes = codeSet(
 	proto.ErrQuotaExceeded, proto.ErrTooManySimultaneousQueries, proto.ErrTooManyParts, proto.ErrServerOverloaded,
+)
+
+// errPermanentlyReadOnly is TABLE_IS_PERMANENTLY_READ_ONLY, which ch-go does not list.
+const errPermanentlyReadOnly proto.Error = 774
+
+// tableStateCodes come before a table writes anything, but other shards may have written theirs.
+var tableStateCodes = codeSet(proto.ErrTooFewLiveReplicas, errPermanentlyReadOnly)
+
+// profileCodes are how a user's profile stops a query, or a setting that would get around it.
+var profileCodes = codeSet(
+	proto.ErrQueryCacheUsedWithSystemTable, proto.ErrQueryCacheUsedWithNondeterministicFunctions,
+	proto.ErrTooManyRows, proto.ErrTooManyBytes, proto.ErrTooManyRowsOrBytes, proto.ErrTooManyColumns,
+	proto.ErrUnknownIdentifier, proto.ErrUnknownSetting, proto.ErrReadonly, proto.ErrSettingConstraintViolation,
+	proto.ErrQueryCacheUsedWithNonThrowOverflowMode,
 )
 
 // transientCodes have nothing to do with a row, even if the server was reading one.

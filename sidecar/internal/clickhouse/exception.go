@@ -8,12 +8,16 @@ import (
 	"strings"
 
 	"github.com/ClickHouse/ch-go/proto"
+
+	"outrigger/sidecar/internal/clickhouse/sqltext"
 )
 
 // An exception is a server's refusal as it came. Its text may quote rows.
 type exception struct {
 	code proto.Error
 	text string
+	// cut means that the end of the text is missing, where it would name a view or a shard.
+	cut bool
 }
 
 func (e *exception) Error() string { return fmt.Sprintf("ClickHouse error %d", int(e.code)) }
@@ -25,7 +29,8 @@ func (e *exception) explain(r *request) *Error {
 	result := e.classify(r, from)
 	result.Code = int(e.code)
 	result.Cause = result.Class
-	result.AfterParsing = !from.parsing && (result.Class == BadRow || e.code == proto.ErrTooManyParts)
+	result.AfterParsing = !from.parsing && (result.Class == BadRow || e.code == proto.ErrTooManyParts || tableStateCodes[e.code])
+	result.MaybeWritten = result.MaybeWritten || e.cut
 	if from.onShard {
 		result.ShardFault = true
 		result.MaybeWritten = true
@@ -51,21 +56,45 @@ func (e *exception) classify(r *request, from origin) *Error {
 		return &Error{Class: TooLarge, MaybeWritten: !from.parsing, Message: e.cause()}
 	case transientCodes[e.code], e.isCutStream(from, hasSettings):
 		return &Error{Class: Transient, MaybeWritten: !from.parsing, Message: e.cause()}
+	case e.code == proto.ErrReadonly && strings.Contains(e.text, "Replica "):
+		// A replica that has lost Keeper, under the code of a user who may not write.
+		return &Error{Class: Transient, MaybeWritten: true, Message: e.cause()}
 	case e.code == proto.ErrTooManyParts && strings.Contains(e.text, "Too many partitions"):
 		return &Error{Class: TooLarge, Message: e.cause()}
-	case overloadCodes[e.code]:
+	case overloadCodes[e.code], e.code == proto.ErrTooFewLiveReplicas:
 		return &Error{Class: Transient, Message: e.cause()}
 	case hasRows && e.isAboutRow(from, hasSettings):
 		row, _ := strconv.Atoi(lastMatch(atRow, e.text))
 		partly := r.batch != nil && r.batch.CommitEachPart && !e.precedesParts(from)
 		return &Error{Class: BadRow, Row: row, MaybeWritten: partly, Message: e.rowFault(from)}
 	case r.batch != nil && settingValueCodes[e.code]:
-		names := slices.Sorted(maps.Keys(r.batch.Target.Settings))
+		names := e.suspects(r.batch.Target.Settings)
 		return &Error{Class: Setup, Message: "one of these settings has a value of the wrong type: " + strings.Join(names, ", ")}
-	case setupCodes[e.code] || loginCodes[e.code] || rowFaults[e.code] != "":
+	case setupCodes[e.code] || e.code == errPermanentlyReadOnly || loginCodes[e.code] || rowFaults[e.code] != "":
 		return &Error{Class: Setup, Message: e.cause()}
 	}
 	return &Error{Class: Transient, MaybeWritten: true, Message: e.cause()}
+}
+
+// suspects returns the settings that the server names, or else those whose value it quotes, or else all.
+func (e *exception) suspects(settings map[string]string) []string {
+	var named, quoted []string
+	all := slices.Sorted(maps.Keys(settings))
+	for _, name := range all {
+		if sqltext.Mentions(e.text, name) {
+			named = append(named, name)
+		}
+		if strings.Contains(e.text, sqltext.QuoteText(settings[name])) {
+			quoted = append(quoted, name)
+		}
+	}
+	switch {
+	case named != nil:
+		return named
+	case quoted != nil:
+		return quoted
+	}
+	return all
 }
 
 func (e *exception) isQueryMemoryLimit() bool {

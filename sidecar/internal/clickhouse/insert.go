@@ -32,10 +32,15 @@ type Report struct {
 	Known bool
 	// Bytes is the size that decides between Compact and Wide, summed over the parts. Bytes and Rows
 	// count deduplicated parts too.
-	Bytes, Rows             int
+	Bytes, Rows int
+	// CompactParts and WideParts count what tables that are not replicated have committed. Older
+	// servers count replicated and deduplicated parts too.
 	CompactParts, WideParts int
-	// Deduplicated means that the server already had a part under this token.
-	Deduplicated bool
+	// Parts counts all that were built.
+	Parts int
+	// Duplicates is above 0 if the server already had a part under this token. A replicated table counts each
+	// such part once or, on older servers, only if this replica holds it. A plain table may count it twice.
+	Duplicates int
 }
 
 func (r *Report) count(event string, increment int) {
@@ -49,7 +54,9 @@ func (r *Report) count(event string, increment int) {
 	case "InsertedWideParts":
 		r.WideParts += increment
 	case "DuplicatedInsertedBlocks":
-		r.Deduplicated = r.Deduplicated || increment > 0
+		r.Duplicates += increment
+	case "MergeTreeDataWriterBlocks":
+		r.Parts += increment
 	default:
 		return
 	}
@@ -59,6 +66,7 @@ func (r *Report) count(event string, increment int) {
 // Insert makes one attempt at one of the client's addresses, without waiting for a query's turn: the
 // caller bounds the inserts that run at once. Any error is an *Error.
 func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen) (Report, error) {
+	batch = c.withURLSettings(batch)
 	name := sqltext.ParseTableName(batch.Target.Table)
 	fullName := name.In(c.Database()).String()
 
@@ -67,7 +75,7 @@ func (c *Client) Insert(ctx context.Context, address string, batch *rows.Frozen)
 	insert := &request{
 		sql:      insertStatement(name, batch.Target),
 		id:       fmt.Sprintf("outrigger-%x", id[:16]),
-		settings: pinnedSettings(batch),
+		settings: insertSettings(batch),
 		timeout:  insertTimeout + time.Duration(batch.Body.RawBytes/slowBytesPerSecond)*time.Second,
 		batch:    batch,
 	}
@@ -88,5 +96,5 @@ func insertStatement(name sqltext.TableName, target rows.Target) string {
 		columns = " (" + strings.Join(sqltext.Each(target.Columns, sqltext.QuoteName), ",") + ")"
 	}
 	// TABLE keeps a table that is called FUNCTION from being read as the keyword.
-	return "INSERT INTO TABLE " + name.String() + columns + settingsClause(target.Settings) + " FORMAT " + string(target.Format)
+	return "INSERT INTO TABLE " + name.String() + columns
 }

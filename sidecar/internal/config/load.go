@@ -126,8 +126,8 @@ func assembleTenant(config *Config, settings []assignment, top, own *section) (T
 	if err := apply(settings, config, &tenant); err != nil {
 		return Tenant{}, err
 	}
-	if (tenant.ClickHouse.CertFile == "") != (tenant.ClickHouse.KeyFile == "") {
-		return Tenant{}, errors.New("cert-file and key-file go together; set both or neither")
+	if tenant.ClickHouse.KeyFile != "" && tenant.ClickHouse.CertFile == "" {
+		return Tenant{}, errors.New("key-file needs a cert-file")
 	}
 	for _, overrides := range slices.Concat(top.tables, own.tables) {
 		scratch := Tenant{Batching: tenant.Batching}
@@ -139,6 +139,7 @@ func assembleTenant(config *Config, settings []assignment, top, own *section) (T
 		}
 		tenant.Tables[overrides.name] = scratch.Batching
 	}
+	tenant.InsertSettings = inheritInsertSettings(top, own)
 	var err error
 	tenant.Mappings, err = decodeMappings(config.File, cmp.Or(own.builtin, top.builtin), cmp.Or(own.mappings, top.mappings))
 	return tenant, err

@@ -2,7 +2,9 @@ package write
 
 import (
 	"context"
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,15 +42,20 @@ type Target struct {
 
 	destination *Destination
 	options     TargetOptions
-	layouts     layouts
 	assumed     func() (*Assumed, error)
+	finisher    finisher
 
-	mu      sync.Mutex
-	tables  *Tables
-	readAt  time.Time
-	reading bool
-	// suspect means that tables must not be used until they have been read again.
-	suspect bool
+	mu     sync.Mutex
+	tables *Tables
+	// askedAt is when the reading began that gave them, and readAt when it ended.
+	askedAt, readAt time.Time
+	reading         bool
+	// suspect means that tables must not be used until they have been read again. They stay so until a
+	// reading has begun after doubtedAt.
+	suspect   bool
+	doubtedAt time.Time
+	// columns has every name that a single table's columns have had.
+	columns map[string]bool
 	// outage is why the first reading has not succeeded yet.
 	outage  *protocol.Error
 	backoff send.Backoff
@@ -59,11 +66,14 @@ type Tables struct {
 	// Plan maps OTLP payloads. It is nil for a single table.
 	Plan   *mapping.Plan
 	ByName map[string]*batch.Table
+
+	// layouts is set for a single table.
+	layouts *layouts
 }
 
 // Target returns a new target, which reads its schemas when it is first asked for them.
 func (d *Destination) Target(options TargetOptions) *Target {
-	t := &Target{destination: d, options: options}
+	t := &Target{destination: d, options: options, columns: map[string]bool{}}
 	t.assumed = sync.OnceValues(t.assume)
 	if !options.ReadOnly {
 		t.Batcher = batch.New(t.send)
@@ -85,7 +95,8 @@ func (t *Target) send(sealed *batch.Batch) {
 func (t *Target) Tables() *Tables {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.tables != nil && t.tables.stale() {
+	// After a pause, the schema could be from long before an ALTER, and give a value another meaning.
+	if t.tables != nil && (t.tables.stale() || (!t.reading && time.Since(t.readAt) > 2*schemaLife)) {
 		t.suspect = true
 	}
 	if !t.reading && (t.tables == nil || t.suspect || time.Since(t.readAt) > schemaLife) {
@@ -106,6 +117,17 @@ func (t *Target) LastTables() *Tables {
 	return t.tables
 }
 
+// Recheck reports whether tables may have changed before a moment. If so, Tables is nil until that is known.
+func (t *Target) Recheck(tables *Tables, moment time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.askedAt.Before(moment) {
+		t.suspect = true
+		t.doubtedAt = slices.MaxFunc([]time.Time{t.doubtedAt, moment}, time.Time.Compare)
+	}
+	return t.askedAt.Before(moment) || tables != t.tables
+}
+
 // MaxWait is the longest that a call's rows wait in an open batch.
 func (t *Target) MaxWait() time.Duration { return t.batching(t.options.Table).MaxWait }
 
@@ -114,6 +136,18 @@ func (t *Target) batching(table string) config.Batching {
 		return batching
 	}
 	return t.destination.tenant.Batching
+}
+
+// SettingNames lists the settings that the config file gives to inserts into the target's tables.
+func (t *Target) SettingNames() []string {
+	tenant := &t.destination.tenant
+	names := slices.Collect(maps.Keys(tenant.InsertSettings.For(t.options.Table, nil)))
+	for _, m := range tenant.Mappings {
+		if m.Signal == t.options.Signal {
+			names = slices.AppendSeq(names, maps.Keys(tenant.InsertSettings.For(m.Table, nil)))
+		}
+	}
+	return names
 }
 
 // Outage says why Tables is still nil, if ClickHouse has failed to answer.
@@ -133,6 +167,7 @@ func (ts *Tables) stale() bool {
 }
 
 func (t *Target) refresh(ctx context.Context, previous *Tables) {
+	askedAt := time.Now()
 	next, fault := t.read(ctx, previous)
 	if ctx.Err() != nil {
 		return
@@ -140,7 +175,7 @@ func (t *Target) refresh(ctx context.Context, previous *Tables) {
 	outage := fault != nil && fault.Code == protocol.Unavailable
 	if outage && previous != nil {
 		// The last schema serves, so that batches can wait for the server to return.
-		t.finishReading(previous)
+		t.finishReading(previous, askedAt)
 		t.options.Changed(nil)
 		return
 	}
@@ -152,7 +187,7 @@ func (t *Target) refresh(ctx context.Context, previous *Tables) {
 		t.waitOut(ctx, fault)
 		fault = nil
 	}
-	t.finishReading(next)
+	t.finishReading(next, askedAt)
 	t.options.Changed(fault)
 }
 
@@ -164,13 +199,15 @@ func (t *Target) waitOut(ctx context.Context, outage *protocol.Error) {
 	send.SleepUntil(ctx, next)
 }
 
-func (t *Target) finishReading(tables *Tables) {
+func (t *Target) finishReading(tables *Tables, askedAt time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.tables = tables
+	t.noteColumns()
+	t.askedAt = askedAt
 	t.readAt = time.Now()
 	t.reading = false
-	t.suspect = false
+	t.suspect = askedAt.Before(t.doubtedAt)
 	if tables != nil {
 		t.outage = nil
 		t.backoff = send.Backoff{}
@@ -194,6 +231,9 @@ func (t *Target) read(ctx context.Context, previous *Tables) (*Tables, *protocol
 	next := &Tables{ByName: map[string]*batch.Table{}}
 	changed := false
 	for _, live := range described {
+		if live.Schema.Refusal != "" && !t.options.ReadOnly {
+			return nil, protocol.Errorf(protocol.Misconfigured, "table %s: %s; %s", live.Schema.Name, live.Schema.Refusal, live.Schema.Remedy)
+		}
 		table := known[live.Schema.Name]
 		if table == nil {
 			table = t.newTable(live)
@@ -209,6 +249,8 @@ func (t *Target) read(ctx context.Context, previous *Tables) (*Tables, *protocol
 	}
 	if t.options.Signal != "" {
 		next.Plan, err = mapping.Compile(t.options.Signal, described)
+	} else {
+		next.layouts = t.newLayouts(described[0].Schema)
 	}
 	if err != nil {
 		return nil, protocol.AsError(err, protocol.Misconfigured)
@@ -225,7 +267,11 @@ func (t *Target) describe(ctx context.Context) ([]mapping.Table, error) {
 		if t.options.ReadOnly {
 			resolver.Builtin = AssumeIfMissing
 		}
-		return resolver.Tables(ctx, t.options.Signal)
+		tables, err := resolver.Tables(ctx, t.options.Signal)
+		if err == nil && t.finishTables(tables) {
+			return resolver.Tables(ctx, t.options.Signal)
+		}
+		return tables, err
 	}
 	live, err := d.server.Describe(ctx, t.options.Table)
 	return []mapping.Table{{Schema: live}}, err

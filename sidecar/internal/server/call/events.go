@@ -122,9 +122,12 @@ func (c *call) startWork() {
 }
 
 func (c *call) onWorkFailed(err error) {
-	if errors.Is(err, memory.ErrNoRoom) {
+	switch {
+	case errors.Is(err, memory.ErrNoRoom):
 		c.onOutOfMemory()
-	} else {
+	case errors.Is(err, errOldSchema):
+		c.wait()
+	default:
 		c.fail(protocol.AsError(err, protocol.BadPayload))
 	}
 }
@@ -167,14 +170,18 @@ func (c *call) onDigested() (proceed bool) {
 	complete, err := c.takeKey()
 	switch {
 	case errors.Is(err, ledger.ErrPending):
-		c.enter(parked)
-		c.after(time.Until(c.request.lastMoment), func() { c.fail(protocol.AsError(ledger.ErrPending, protocol.UnknownOutcome)) })
-	case err != nil:
-		c.fail(protocol.AsError(err, protocol.KeyReused))
+		c.park()
+	case errors.Is(err, ledger.ErrKeyReused):
+		c.onKeyReused()
 	case complete:
 		c.succeed()
 	}
 	return err == nil && !complete
+}
+
+func (c *call) park() {
+	c.enter(parked)
+	c.after(time.Until(c.request.lastMoment), func() { c.fail(protocol.AsError(ledger.ErrPending, protocol.UnknownOutcome)) })
 }
 
 func (c *call) onKeyFreed() {
@@ -210,7 +217,8 @@ func (c *call) onRowsMade(missing batch.Ranges) {
 }
 
 func (c *call) onSettled(outcome batch.Outcome) {
-	mayRemap := c.request.header.Type == protocol.TypeInsert && !c.insert.remapped && c.session.awaits(c)
+	// A piece that starts over would fall behind the later ones.
+	mayRemap := c.insert.pieces == nil && !c.insert.remapped && c.session.awaits(c)
 	switch {
 	case outcome.Err == nil:
 		c.succeed()
@@ -242,6 +250,9 @@ func (c *call) onWithdrawn() {
 func (c *call) succeed() {
 	if c.insert.pieces != nil {
 		c.insert.pieces.noteSuccess(c)
+	}
+	if c.insert.holdsClaim() {
+		c.insert.rows.Claim.Succeeded()
 	}
 	receipt := c.receiptHeader()
 	c.enter(ended)

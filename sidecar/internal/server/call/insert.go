@@ -3,7 +3,6 @@ package call
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -20,6 +19,8 @@ type insertion struct {
 	// pieces is nil unless the call may be one piece of long rows.
 	pieces *pieces
 	digest uint64
+	// standsAside means that it waits for other bytes under its key, whose pieces it must neither hold up nor stop.
+	standsAside bool
 	// rows is set while the call holds its key.
 	rows *batch.Call
 	// writtenBefore counts the rows that the key had when the call took it.
@@ -28,6 +29,8 @@ type insertion struct {
 	mapped        mapped
 	// uncheckedItems counts the items that made no row only because their tables are not known.
 	uncheckedItems int
+	// unreadRows counts the JSON rows that were skipped as they were read.
+	unreadRows int
 	// watchers are set while a host waits for its rows to be stored.
 	watchers [2]*watcher
 
@@ -55,6 +58,9 @@ func (c *call) releaseKey() {
 	}
 	c.insert.rows = nil
 }
+
+// leftOut counts the call's rows that are in no segment.
+func (i *insertion) leftOut() int { return i.mapped.RejectedItems + i.unreadRows }
 
 func (i *insertion) holdsClaim() bool { return i.rows != nil && i.rows.Claim != (ledger.Claim{}) }
 
@@ -87,6 +93,7 @@ func (c *call) mustNotWrite() *protocol.Error {
 
 // takeKey makes the call the one that acts on its key, and reports whether all of its rows are written already.
 func (c *call) takeKey() (complete bool, err error) {
+	c.insert.standsAside = false
 	if c.insert.line != nil {
 		return c.claimKey()
 	}
@@ -114,26 +121,18 @@ func (c *call) claimKey() (complete bool, err error) {
 	if r.header.MadeUpKey && !r.mayHaveOtherPieces() {
 		claim.MadeUp()
 	}
+	claim.SetLast(r.isLast())
 	c.insert.rows = c.newRows(claim)
 	status := claim.Status()
 	c.insert.writtenBefore = status.Written
 	return status.Complete, nil
 }
 
-// rebindKey frees a first piece that failed. It is tied to its bytes only for the sake of the pieces after it.
-func (c *call) rebindKey() {
-	r := &c.request
-	keys := c.session.dispatcher.options.Ledger
-	if r.header.Piece == 0 && !keys.Status(r.keyOf(1), time.Time{}).Known {
-		keys.Rebind(r.key, c.insert.digest)
-	}
-}
-
 func (c *call) newRows(claim ledger.Claim) *batch.Call {
 	r := &c.request
 	return &batch.Call{
-		Caller: c, Claim: claim, Deadline: r.lastMoment, Piece: r.header.Piece,
-		DedupToken: r.header.DedupToken, SkipBadRows: r.header.SkipBadRows,
+		Caller: c, Schema: c.tables, Claim: claim, Deadline: r.lastMoment, Piece: r.header.Piece,
+		DedupToken: r.header.DedupToken, SkipBadRows: r.header.SkipBadRows, Settings: r.header.Settings,
 	}
 }
 

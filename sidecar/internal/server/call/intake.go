@@ -61,11 +61,16 @@ func (c *call) lookInQueue() error {
 		c.insert.intake.receipt.Duplicate = ledger.CameEarlier(receivedAt, c.request.firstSent)
 		return nil
 	case waiting || d.intakes[key]:
-		stillParked := slices.DeleteFunc(d.keyWaiters[key], func(other *call) bool { return other.state != parked })
-		d.keyWaiters[key] = append(stillParked, c)
+		d.addWaiter(key, c)
 		return ledger.ErrPending
 	}
 	return nil
+}
+
+// addWaiter has a call woken when the key is no longer in the queue, or on its way there.
+func (d *Dispatcher) addWaiter(key ledger.Key, c *call) {
+	stillParked := slices.DeleteFunc(d.keyWaiters[key], func(other *call) bool { return other.state != parked })
+	d.keyWaiters[key] = append(stillParked, c)
 }
 
 func (d *Dispatcher) wakeWaiters(key ledger.Key) {
@@ -118,7 +123,6 @@ func (c *call) prepareIntake(segments []rows.Segment) {
 	for _, segment := range segments {
 		in.receipt.Rows += segment.Rows()
 	}
-	in.receipt.Rows -= len(c.insert.rows.Outcome().Rejected)
 	in.receipt.Rows += c.insert.uncheckedItems
 	c.describeRows(&in.receipt)
 
@@ -188,6 +192,7 @@ func (c *call) queuedCall() diskqueue.Call {
 	header.ResentAfterMs = 0
 	return diskqueue.Call{
 		Header: header, Key: c.request.key, Digest: c.insert.digest, ReceivedAt: c.request.arrived.UnixNano(),
+		Rows: in.receipt.Rows, Last: c.request.isLast(),
 		Rejected: len(in.receipt.Rejected) + in.receipt.Unlisted, Packed: in.packed,
 	}
 }
@@ -216,12 +221,10 @@ func (c *call) onQueued(l *line, entry *diskqueue.Entry) {
 	for _, rejection := range outcome.Rejected {
 		_ = c.insert.rows.Reject(rejection.Index, rejection.Message) // it has taken as many before
 	}
-	if c.request.header.Type == protocol.TypeInsert {
-		c.body.account.Keep(nil)
-		c.body.account.Free(c.body.bytes)
-	}
+	c.body.account.Keep(nil)
+	c.body.account.Free(c.body.bytes)
 	c.ticket.Held = c.body.account.Trim()
-	c.onRowsMade(c.insert.rows.Missing(segments, c.insert.mapped.RejectedItems, c.ticket.Held))
+	c.onRowsMade(c.insert.rows.Missing(segments, c.insert.leftOut(), c.ticket.Held))
 }
 
 func (c *call) answerIntake(isNew bool) {

@@ -17,14 +17,21 @@ type Options struct {
 	Users []User
 	// Clusters gives each cluster's shards, as native ports on loopback.
 	Clusters map[string][]int
+	// ClustersXML is further content for <remote_servers>.
+	ClustersXML string
 	// TCPPort fixes the native port, so that Clusters can name this server too.
 	TCPPort int
 	// TimeZone is the server's, such as "Asia/Kolkata".
 	TimeZone string
 	// MergeTree overrides server-wide table settings, such as min_bytes_for_wide_part.
 	MergeTree map[string]string
+	// Profile overrides the query settings of every user, such as insert_quorum.
+	Profile map[string]string
 	// Config is further XML for the inside of <clickhouse>.
 	Config string
+
+	// replicaPort is where other replicas fetch the server's parts.
+	replicaPort int
 }
 
 // A User is an account with limited rights.
@@ -33,6 +40,8 @@ type User struct {
 	Password string
 	// Grants are statements such as "GRANT INSERT ON otel.*".
 	Grants []string
+	// Profile is XML for the inside of the user's own profile: settings, and their <constraints>.
+	Profile string
 }
 
 func (o Options) timeZone() string { return cmp.Or(o.TimeZone, "UTC") }
@@ -62,22 +71,27 @@ func (o Options) configXML(innerPort int) string {
 	for name, value := range o.MergeTree {
 		mergeTree.WriteString(element(name, html.EscapeString(value)))
 	}
-	return element("clickhouse", element("remote_servers", clusters.String()), element("merge_tree", mergeTree.String()), o.Config)
+	return element("clickhouse", element("remote_servers", clusters.String(), o.ClustersXML), element("merge_tree", mergeTree.String()), o.Config)
 }
 
 func (o Options) usersXML() string {
-	var users strings.Builder
+	var users, profiles strings.Builder
 	for _, user := range o.Users {
+		profiles.WriteString(element(user.Name, "<profile>default</profile>", user.Profile))
 		var grants strings.Builder
 		for _, grant := range user.Grants {
 			grants.WriteString(element("query", html.EscapeString(grant)))
 		}
 		users.WriteString(element(user.Name,
 			element("password", html.EscapeString(user.Password)),
-			"<networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>",
+			"<networks><ip>127.0.0.1</ip></networks><quota>default</quota>", element("profile", user.Name),
 			element("grants", grants.String())))
 	}
-	return element("clickhouse", element("users", users.String()))
+	var profile strings.Builder
+	for name, value := range o.Profile {
+		profile.WriteString(element(name, html.EscapeString(value)))
+	}
+	return element("clickhouse", element("profiles", element("default", profile.String()), profiles.String()), element("users", users.String()))
 }
 
 func element(name string, children ...string) string {

@@ -15,6 +15,7 @@ import (
 	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/clickhouse/schema"
 	"outrigger/sidecar/internal/rows"
+	"outrigger/sidecar/internal/rows/mapping"
 )
 
 // An Insert is one attempt, as the server sees it.
@@ -98,7 +99,9 @@ func (s *Server) Describe(ctx context.Context, table string) (*schema.Schema, er
 			return nil, err
 		}
 	}
-	return &schema.Schema{Name: table, WideBytes: WideBytes, DedupWindow: 1000}, nil
+	// Rows reach a server as JSON only where it must read their values itself.
+	columns := []schema.Column{{Name: "n", Type: "Dynamic"}, {Name: "bad", Type: "Dynamic"}}
+	return &schema.Schema{Name: table, Columns: columns, WideBytes: WideBytes, DedupWindow: 1000, Sites: []schema.Site{{HasPlain: true}}}, nil
 }
 
 // Measure implements write.Server. A row takes twice its text, and 32 bytes.
@@ -111,24 +114,30 @@ func (s *Server) Measure(ctx context.Context, _ *schema.Schema, sample *rows.Fro
 }
 
 // Counters implements write.Server. The server never restarts, and nobody else writes to it.
-func (s *Server) Counters(context.Context, string, string) (clickhouse.Counters, error) {
+func (s *Server) Counters(context.Context, string, []schema.Site) (clickhouse.Counters, error) {
 	return clickhouse.Counters{Uptime: 1000 * time.Hour, Complete: true}, nil
 }
 
-// Addresses implements write.Server.
-func (s *Server) Addresses() []string { return []string{"fake:9000"} }
+// AwaitParts implements write.Server.
+func (s *Server) AwaitParts(context.Context, string, []schema.Site) (bool, error) { return true, nil }
+
+// AddressesInTurn implements write.Server.
+func (s *Server) AddressesInTurn() []string { return []string{"fake:9000"} }
+
+// Avoid implements write.Server.
+func (s *Server) Avoid(string) {}
 
 // Destination implements write.Server.
 func (s *Server) Destination() string { return "clickhouse://fake:9000" }
 
-// Version implements write.Server.
-func (s *Server) Version(context.Context) (string, error) { return "", nil }
+// Settings implements write.Server.
+func (s *Server) Settings() map[string]string { return nil }
 
-// CreateDatabase implements write.Server.
-func (s *Server) CreateDatabase(context.Context) error { return nil }
+// Create implements write.Server.
+func (s *Server) Create(context.Context, mapping.Mapping) error { return nil }
 
-// Exec implements write.Server.
-func (s *Server) Exec(context.Context, string) error { return nil }
+// Finish implements write.Server.
+func (s *Server) Finish(context.Context, mapping.Mapping, *schema.Schema) error { return nil }
 
 // Close implements write.Server.
 func (s *Server) Close() {}

@@ -42,10 +42,14 @@ type Call struct {
 	Deadline    time.Time
 	DedupToken  string
 	SkipBadRows bool
+	// Settings are its own for ClickHouse. All calls in a batch have the same.
+	Settings map[string]string
 	// Sequence is shared by the pieces of long rows, which are added in the order of Piece. For any
 	// other call it may be nil.
 	Sequence *Sequence
 	Piece    int
+	// Schema stands for the schemas by which its rows were made.
+	Schema any
 	// Host stands for the connection that waits for the call. It is nil for a queued call.
 	Host any
 	// Urgent means that its sender may be falling behind while it waits.
@@ -59,6 +63,8 @@ type Call struct {
 
 	// The batcher's lock guards these.
 	ownSequence Sequence
+	// settingsKey is Settings in a form that can be compared.
+	settingsKey string
 	arrived     time.Time
 	// flushes is the batcher's count of them when the call came.
 	flushes int
@@ -128,7 +134,7 @@ func (c *Call) Missing(segments []rows.Segment, skippedItems, heldBytes int) Ran
 	for _, segment := range segments {
 		var skip ledger.RowSet
 		if written != nil {
-			skip = written[segment.Layout().Target().Table]
+			skip = written[segment.Layout().Table()]
 		}
 		for _, rejection := range rejected {
 			skip.Add(rejection.Index)

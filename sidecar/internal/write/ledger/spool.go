@@ -31,6 +31,7 @@ type Destination struct {
 	Tenant       string `msgpack:"tenant"`
 	URL          string `msgpack:"url"`
 	PasswordFile string `msgpack:"passwordFile,omitempty"`
+	TokenFile    string `msgpack:"tokenFile,omitempty"`
 	CAFile       string `msgpack:"caFile,omitempty"`
 	CertFile     string `msgpack:"certFile,omitempty"`
 	KeyFile      string `msgpack:"keyFile,omitempty"`
@@ -46,6 +47,8 @@ type Manifest struct {
 	Queued       bool    `msgpack:"queued,omitempty"`
 	Entries      []Entry `msgpack:"entries"`
 	BodyChecksum uint32  `msgpack:"bodyChecksum"`
+	// Last is those of Entries that no further piece follows.
+	Last RowSet `msgpack:"last,omitempty"`
 }
 
 // An Entry is the rows that a batch has of one call.
@@ -68,8 +71,15 @@ type Attempt struct {
 	// Sends counts those that may have been written. Address is the server of the last.
 	Sends   int    `msgpack:"sends,omitempty"`
 	Address string `msgpack:"address,omitempty"`
-	// PartsWritten is the server's count of parts before the first, or -1.
-	PartsWritten int64 `msgpack:"partsWritten,omitempty"`
+	// Moved means that they went to more than one.
+	Moved bool `msgpack:"moved,omitempty"`
+	// These are the servers' counters before the first, as of CountedAt, in Unix milliseconds. Each is 0 or less
+	// if it was not known.
+	CountedAt    int64  `msgpack:"countedAt,omitempty"`
+	PartsWritten int64  `msgpack:"partsWritten,omitempty"`
+	Logs         uint64 `msgpack:"logs,omitempty"`
+	LogEntries   int64  `msgpack:"logEntries,omitempty"`
+	LostParts    int64  `msgpack:"lostParts,omitempty"`
 	// Doubt means that the rows may be stored twice.
 	Doubt bool `msgpack:"doubt,omitempty"`
 }
@@ -162,6 +172,9 @@ func (b *Batch) enter(shares []Share) {
 		m := share.Claim.memo
 		b.memos[i] = m
 		b.Manifest.Entries[i] = Entry{Key: m.Key, Digest: m.Digest, SeenAt: m.SeenAt, Total: m.Total, Doubt: m.Doubt, Rows: share.Rows}
+		if m.Last {
+			b.Manifest.Last.Add(i)
+		}
 	}
 }
 
