@@ -171,7 +171,7 @@ func (r *faultRun) fillDisk() {
 	if outrigger.CodeOf(v.err) != outrigger.Busy {
 		r.t.Errorf("%s met a full disk: got %+v and error %v, want busy", call.Key, v.Receipt, v.err)
 	}
-	r.turnedAway = append(r.turnedAway, endedCall{call, sendUntilFinal(through, call)})
+	r.turnedAway = append(r.turnedAway, endedCall{call, r.sendUntilFinal(through, call)})
 }
 
 func (r *faultRun) isControl() bool { return r.withoutLedger || r.withoutToken }
@@ -257,10 +257,10 @@ func signedRows(call numberedCall) (lines []byte) {
 }
 
 // sendUntilFinal repeats a call under its key until its verdict is final, as the manual tells callers to.
-func sendUntilFinal(through host, call numberedCall) (v verdict) {
+func (r *faultRun) sendUntilFinal(through host, call numberedCall) (v verdict) {
 	for range 200 {
 		v = through(call)
-		if v.err == nil || !outrigger.CodeOf(v.err).Retryable() {
+		if v.err == nil || !outrigger.CodeOf(v.err).Retryable() || r.t.Failed() {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -275,10 +275,10 @@ func (r *faultRun) makeCall(through host, kind callKind, random *rand.Rand) ende
 	if !r.isControl() && !kind.comesAgain && random.IntN(2) == 0 {
 		call.Ack = outrigger.Queued
 	}
-	v := sendUntilFinal(through, call)
+	v := r.sendUntilFinal(through, call)
 	if kind.comesAgain && outrigger.CodeOf(v.err) == outrigger.Rejected {
 		call.SkipBadRows = true
-		v = sendUntilFinal(through, call)
+		v = r.sendUntilFinal(through, call)
 	}
 	call.Body = ""
 	return endedCall{call, v}

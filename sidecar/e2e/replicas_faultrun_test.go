@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,6 +29,11 @@ func (r *replicaRun) setUp(t *testing.T) {
 	r.seed(t)
 	r.replicas = chtest.StartReplicas(t, chtest.Options{Profile: r.profile})
 	r.servers = r.replicas.Servers[:]
+	var revivers sync.WaitGroup
+	t.Cleanup(revivers.Wait)
+	for _, server := range r.servers {
+		revivers.Go(func() { server.ReviveUntil(t.Context(), t.Log) })
+	}
 	const logsTable = "CREATE TABLE otel_logs (Timestamp DateTime64(9), Body String) ENGINE = MergeTree PARTITION BY toDate(Timestamp) ORDER BY Timestamp"
 	signed := fmt.Sprintf(signedTable, signedPartitionKeys[r.random.IntN(len(signedPartitionKeys))])
 	var stores []string

@@ -197,10 +197,14 @@ func TestReplicasLoseNoRowWhoseTokenOutlivedItsPart(t *testing.T) {
 	for table, result := range results {
 		if strings.HasPrefix(table, "kept") {
 			result().want(t, 100)
-		} else {
-			result().wantDoubt(t)
+			wantOnce(t, r.DBs[0], table, "n", 100)
+			continue
 		}
-		wantOnce(t, r.DBs[0], table, "n", 100)
+		// Now and then the server forgets the token with the part, and the marked rows are there twice.
+		result().wantDoubt(t)
+		if distinct := r.DBs[0].Int("SELECT uniqExact(n) FROM " + table); distinct != 100 {
+			t.Fatalf("%s has %d of its rows", table, distinct)
+		}
 	}
 }
 

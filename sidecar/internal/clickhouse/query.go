@@ -96,3 +96,8 @@ func (c *Client) queryAt(ctx context.Context, address string, r *request) ([][]s
 	answer, err := c.attempt(ctx, address, r)
 	return answer.rows, err
 }
+
+// GivenUp returns the error for a caller whose context has ended while it waited for another's query.
+func (c *Client) GivenUp(ctx context.Context) error {
+	return wayError(ctx, ctx.Err(), c.cursor.first())
+}

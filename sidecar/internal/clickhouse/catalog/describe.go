@@ -4,6 +4,7 @@ package catalog
 import (
 	"context"
 	"math"
+	"sync"
 
 	"outrigger/sidecar/internal/clickhouse"
 	"outrigger/sidecar/internal/clickhouse/schema"
@@ -24,10 +25,16 @@ const (
 // A Catalog reads the tables of one destination. Its methods may be called concurrently.
 type Catalog struct {
 	client *clickhouse.Client
+
+	mu sync.Mutex
+	// lookups has those that wait, for each database of which a query is running.
+	lookups map[string][]*lookup
 }
 
 // New returns a Catalog that asks through the client.
-func New(client *clickhouse.Client) *Catalog { return &Catalog{client: client} }
+func New(client *clickhouse.Client) *Catalog {
+	return &Catalog{client: client, lookups: map[string][]*lookup{}}
+}
 
 // A Store is a table in which the rows of an insert end up, by way of views or shards or directly.
 type Store struct {

@@ -1,9 +1,11 @@
 package catalog
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 
 	"outrigger/sidecar/internal/clickhouse"
@@ -164,5 +166,27 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s = %v, want %v", what, got, want)
+	}
+}
+
+func TestTablesThatAreAskedForTogetherShareQueries(t *testing.T) {
+	db := chtest.Shared(t)
+	const tables = 40
+	for i := range tables {
+		db.Exec(fmt.Sprintf("CREATE TABLE t%d (c%[1]d UInt8) ENGINE = MergeTree ORDER BY ()", i))
+	}
+	catalog := New(chclient.Open(t, db.TCPURL()))
+	var callers sync.WaitGroup
+	for i := range tables {
+		callers.Go(func() {
+			if got, err := catalog.Describe(t.Context(), fmt.Sprint("t", i)); err != nil || len(got.Columns) != 1 || got.Columns[0].Name != fmt.Sprint("c", i) {
+				t.Errorf("table %d: %+v, %v", i, got, err)
+			}
+		})
+	}
+	callers.Wait()
+	db.Exec("SYSTEM FLUSH LOGS")
+	if queries := db.Count("system.query_log WHERE current_database = currentDatabase() AND type = 'QueryFinish' AND has(tables, 'system.columns')"); queries < 1 || queries > tables/2 {
+		t.Errorf("%d queries", queries)
 	}
 }

@@ -110,7 +110,7 @@ func (r *Replicas) AwaitWritable() {
 	const sql = "SELECT count() FROM system.replicas WHERE database = currentDatabase() AND (is_readonly OR is_session_expired)"
 	for _, db := range r.DBs {
 		db.t.Helper()
-		for deadline := time.Now().Add(2 * time.Minute); db.Int(sql) > 0; time.Sleep(50 * time.Millisecond) {
+		for deadline := time.Now().Add(2 * time.Minute); !db.answers(sql, "0"); time.Sleep(50 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				db.t.Fatalf("a replica stays read-only:\n%s", db.Query("SELECT * FROM system.replicas WHERE is_readonly FORMAT Vertical"))
 			}
@@ -127,4 +127,9 @@ func (r *Replicas) Sync(tables ...string) {
 			db.Exec("SYSTEM SYNC REPLICA " + table + " LIGHTWEIGHT")
 		}
 	}
+}
+
+func (db *DB) answers(sql, want string) bool {
+	got, err := db.Try(sql)
+	return err == nil && strings.TrimSpace(got) == want
 }

@@ -6,6 +6,7 @@
 package chtest
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,6 +34,10 @@ type Server struct {
 	dir       string
 	removeDir func()
 	process   atomic.Pointer[proc.Process]
+
+	// lifecycle is held while the process is ended or started, and killed means that it is meant to be down.
+	lifecycle sync.Mutex
+	killed    bool
 }
 
 // Start runs a server of the test's own, which ends with the test.
@@ -145,7 +150,28 @@ func (db *DB) newSibling(t T, name string) *DB {
 }
 
 // Kill ends the server with SIGKILL. Its data stays for Restart.
-func (s *Server) Kill() { s.process.Load().Kill() }
+func (s *Server) Kill() {
+	s.lifecycle.Lock()
+	defer s.lifecycle.Unlock()
+	s.killed = true
+	s.process.Load().Kill()
+}
+
+// ReviveUntil starts the server again whenever it ends by itself, as the embedded one can when a peer is
+// killed in mid-request. A fault run takes that for one more crash.
+func (s *Server) ReviveUntil(ctx context.Context, log func(...any)) {
+	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		s.lifecycle.Lock()
+		select {
+		case <-s.process.Load().Exited():
+			if output := s.process.Load().Output(); !s.killed {
+				log("ClickHouse has ended by itself:", output[max(len(output)-500, 0):], "; starting it again gives:", s.run())
+			}
+		default:
+		}
+		s.lifecycle.Unlock()
+	}
+}
 
 // Stop freezes the server with SIGSTOP.
 func (s *Server) Stop() { s.process.Load().Stop() }
@@ -158,6 +184,9 @@ func (s *Server) Continue() { s.process.Load().Continue() }
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
+	s.lifecycle.Lock()
+	defer s.lifecycle.Unlock()
+	s.killed = false
 	check(s.t, s.run())
 }
 
