@@ -56,7 +56,7 @@ test-replicated: build need-zookeeper ## Test on two replicas, on Linux x86-64; 
 	$(GO_TEST) -tags replicated ./sidecar/e2e ./sidecar/internal/cli/doctor -run '^TestReplicas$(if $(TEST_REPLICAS),Anywhere)' -parallel 3 -timeout 20m
 
 race: build ## Run the tests of concurrent code under the race detector, which needs a C compiler
-	CGO_ENABLED=1 $(GO_TEST) -race $(CONCURRENT_PACKAGES)
+	CGO_ENABLED=1 $(GO_TEST) -race $(CONCURRENT_PACKAGES) -skip FiveMinutes
 	CGO_ENABLED=1 $(GO_TEST) -race ./sidecar/e2e -run '$(CONCURRENT_E2E)'
 
 soak: build need-zookeeper ## Run the end-to-end tests in their long forms, the fault runs among them

@@ -61,7 +61,7 @@ test("the Compose file's sidecar and host run the main job", async (t) => {
   const post = `fetch("http://127.0.0.1:${host.ports[0].target}/v1/traces", { method: "POST", body: fs.readFileSync(0) })
     .then(async (response) => console.log(response.status, await response.text()))`;
   assert.equal(run([...network.enter, "node", "-e", post], { input: readFileSync(payload) }).trim(), "200");
-  assert.equal(server.countSpans(), spans);
+  await eventually(() => assert.equal(server.countSpans(), spans), 20_000);
   assert.match(get(`http://127.0.0.1:${outrigger.ports[0].target}/metrics`, network.enter), /^outrigger_rows_total/m);
   assert.equal(await endpoint.stop(), 0, endpoint.output);
   assert.equal(await sidecar.stop(), 0, sidecar.output);

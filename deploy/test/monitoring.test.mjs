@@ -44,7 +44,7 @@ test("promtool accepts a working sidecar's metrics, and they hold all that dashb
     const body = Buffer.from('{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"no data"}]}]}]}');
     Promise.allSettled([
       outrigger.insert({ signal: "metrics", body, contentType: "json" }),
-      outrigger.insertRows("otel_traces", [{ Duration: "long" }]),
+      outrigger.insertRows("otel_traces", [{ Duration: 1 }], { settings: { no_such_setting: 1 } }),
     ]).then(() => outrigger.close());`;
   run(["node", "-e", mishaps], { cwd, env });
 
