@@ -38,6 +38,8 @@ type field struct {
 	// zero is the stored bytes of a value that is left out.
 	zero   []byte
 	scalar *value.Scalar
+	// plainBelow bounds the bare numbers that are stored as they are. It is 0 if none are.
+	plainBelow uint64
 
 	elements []*field
 	// names are those of a Tuple's elements, if they have any.
@@ -90,6 +92,9 @@ func (l *Layout) newField(typ *column.Type, node *block.Node, columnName string)
 		if err == nil {
 			zero := f.scalar.Zero()
 			f.zero = zero[:f.typ.Width]
+		}
+		if err == nil && f.node.Form == block.Fixed {
+			f.plainBelow = f.scalar.PlainBelow()
 		}
 	}
 	return f, err

@@ -28,10 +28,12 @@ type Layout struct {
 
 	block   *block.Layout
 	columns []*columnPlan
-	nesteds []*nested
-	keys    keys
-	parts   []part
-	readers sync.Pool
+	// hasFlags means that some column has the flag given.
+	hasFlags bool
+	nesteds  []*nested
+	keys     keys
+	parts    []part
+	readers  sync.Pool
 }
 
 // A columnPlan is a column that an insert may name.
@@ -95,6 +97,7 @@ func (l *Layout) addColumn(live *schema.Column) (c *columnPlan, err error) {
 	}
 	if c.computed || c.opaque {
 		c.given = l.block.AddFlag()
+		l.hasFlags = true
 	}
 	// An EPHEMERAL column is counted although it is not stored.
 	if _, fixed := typ.EmptyBytes(); c.opaque || (!fixed && (c.computed || live.DefaultKind == "EPHEMERAL")) {

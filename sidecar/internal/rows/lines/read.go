@@ -38,6 +38,8 @@ type reader struct {
 	// and a value under it.
 	rowStamp     int
 	named, given []int
+	// givenCount counts the columns that the row in hand has given under their own keys.
+	givenCount int
 	// segmentStamp is the first row of the segment in hand.
 	segmentStamp int
 	// follower has, by the number of a key or 0, the key that came next the last time.

@@ -26,6 +26,7 @@ func (r *reader) refuse(message string) bool {
 func (r *reader) readRow(row []byte) bool {
 	r.rowStamp++
 	r.marks = r.marks[:0]
+	r.givenCount = 0
 	ok := r.begin(row, r.positions != nil)
 	if ok && r.positions != nil {
 		ok = r.readPositions()
@@ -35,7 +36,9 @@ func (r *reader) readRow(row []byte) bool {
 	if !ok || !r.end() {
 		return false
 	}
-	r.fillTheRest()
+	if r.givenCount < len(r.layout.columns) || r.layout.hasFlags {
+		r.fillTheRest()
+	}
 	return true
 }
 
@@ -54,7 +57,10 @@ func (r *reader) readKeys() bool {
 		default:
 			r.follower[previous] = k
 			previous = k.number
-			ok = r.readUnder(k)
+			ok = r.readPlainColumn(k.column) || r.readUnder(k)
+		}
+		if ok && r.takeCommaBeforeKey() {
+			continue
 		}
 		if ok {
 			more, ok = r.next('}')
@@ -63,6 +69,26 @@ func (r *reader) readKeys() bool {
 			return false
 		}
 	}
+	return true
+}
+
+// readPlainColumn is readPlain for a column, which may be nil.
+func (r *reader) readPlainColumn(c *columnPlan) bool {
+	if c == nil || r.named[c.index] == r.rowStamp || !r.readPlain(c.field) {
+		return false
+	}
+	r.named[c.index] = r.rowStamp
+	r.given[c.index] = r.rowStamp
+	r.givenCount++
+	return true
+}
+
+func (r *reader) takeCommaBeforeKey() bool {
+	s := &r.scanner
+	if s.Pos+1 >= len(s.Data) || s.Data[s.Pos] != ',' || s.Data[s.Pos+1] != '"' {
+		return false
+	}
+	s.Pos++
 	return true
 }
 
@@ -129,6 +155,7 @@ func (r *reader) readColumn(c *columnPlan) bool {
 		return true
 	}
 	r.given[c.index] = r.rowStamp
+	r.givenCount++
 	return r.readValue(c.field) || r.blame(c.live.Name)
 }
 

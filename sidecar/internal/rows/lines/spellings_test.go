@@ -90,7 +90,7 @@ func floats(bits int) generator {
 		if random.IntN(12) == 0 {
 			return bad(random, `""`, `1e999`, `"0x1p3"`, `"1_0"`, `"one"`, `"1.5.2"`)
 		}
-		number := pick(random, random.NormFloat64()*math.Pow(10, float64(random.IntN(90)-45)), float64(random.IntN(1000)), math.Inf(-1))
+		number := pick(random, random.NormFloat64()*math.Pow(10, float64(random.IntN(90)-45)), float64(random.IntN(1000)), float64(random.IntN(1e6))/1000, math.Inf(-1))
 		text := strconv.FormatFloat(number, pick[byte](random, 'g', 'e', 'f'), -1, 64)
 		text = strings.Replace(text, "Inf", pick(random, "inf", "Infinity"), 1)
 		nearest, err := strconv.ParseFloat(text, bits)

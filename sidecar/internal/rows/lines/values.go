@@ -13,6 +13,9 @@ import (
 
 // readValue reads the value at hand into a field. null is its zero, unless it takes NULL.
 func (r *reader) readValue(f *field) bool {
+	if r.readPlain(f) {
+		return true
+	}
 	first := r.scanner.Peek()
 	switch {
 	case first == '"' && f.kind <= scalarKind:

@@ -251,6 +251,9 @@ func (n Integer) digits() (count int) {
 
 // ParseFloat rounds to the nearest number of 4 or 8 bytes. It takes NaN and the infinities by name.
 func ParseFloat(text []byte, width int) (float64, error) {
+	if number, ok := shortFloat(text, width); ok {
+		return number, nil
+	}
 	if !IsNumber(text) {
 		_, name := cutSign(text)
 		if bytes.EqualFold(name, []byte("nan")) {
@@ -265,6 +268,30 @@ func ParseFloat(text []byte, width int) (float64, error) {
 		return 0, ErrOutOfRange
 	}
 	return number, nil
+}
+
+// shortFloat is the quick way for a few digits around a point. Both they and the power of ten are exact
+// in the type, so one division rounds rightly.
+func shortFloat(text []byte, width int) (number float64, ok bool) {
+	digits, point := 0, len(text)-1
+	if len(text) < 1 || len(text) > 2*width-1 {
+		return 0, false
+	}
+	for at, c := range text {
+		switch {
+		case c-'0' <= 9:
+			digits = 10*digits + int(c-'0')
+		case c != '.' || at == 0 || point != len(text)-1 || at == point:
+			return 0, false
+		default:
+			point = at
+		}
+	}
+	scale := math.Pow10(len(text) - 1 - point)
+	if width == 4 {
+		return float64(float32(digits) / float32(scale)), true
+	}
+	return float64(digits) / scale, true
 }
 
 // FloatWord returns a number as a float of 4 or 8 bytes holds it.

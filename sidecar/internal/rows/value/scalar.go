@@ -66,6 +66,21 @@ func (s *Scalar) Zero() (cell Cell) {
 	return cell
 }
 
+// PlainBelow bounds the whole numbers from 0 that Read would store as they are, if they have no quotes.
+func (s *Scalar) PlainBelow() uint64 {
+	switch typ := s.Type; {
+	case typ.Width > 8:
+		return 0
+	case typ.Class == column.Uint:
+		return math.MaxUint64 >> (64 - 8*typ.Width)
+	case typ.Class == column.Int:
+		return math.MaxUint64 >> (65 - 8*typ.Width)
+	case typ.Class == column.DateTime:
+		return uint64(s.Span.Last * powersOfTen[typ.Digits])
+	}
+	return 0
+}
+
 func (c *Cell) put(word uint64) { binary.LittleEndian.PutUint64(c[:], word) }
 
 // Read fills the start of a cell from the text of a JSON string or, if it is not quoted, of a number or a word.
