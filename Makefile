@@ -60,7 +60,8 @@ race: build ## Run the tests of concurrent code under the race detector, which n
 	CGO_ENABLED=1 $(GO_TEST) -race ./sidecar/e2e -run '$(CONCURRENT_E2E)'
 
 soak: build need-zookeeper ## Run the end-to-end tests in their long forms, the fault runs among them
-	SOAK=1 $(GO_TEST) -tags replicated ./sidecar/e2e -timeout 60m -v
+	SOAK=1 $(GO_TEST) ./sidecar/e2e -timeout 60m -v
+	SOAK=1 $(GO_TEST) -tags replicated ./sidecar/e2e -run '^TestReplicasInAFaultRun' -parallel 3 -timeout 60m -v
 
 fuzz: build bin/otlpgen ## Run each Go fuzz target for FUZZTIME (10m), and the Node ones for FUZZ_SECONDS (600)
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' protocol sidecar clients/go | while IFS=': ' read -r file _ target; do \
