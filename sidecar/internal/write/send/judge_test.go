@@ -139,6 +139,7 @@ func TestVerdictsAndSteps(t *testing.T) {
 		"it has given the part up":         {attempt: withParts(confirmed(replicated, lostOnce, deduplicated, partIsLost)), verdict: unknown, step: changeToken},
 		"it restarts and may not be asked": {attempt: confirmed(replicated, lostOnce, deduplicated, blindReboot), verdict: unknown, step: changeToken},
 		"a dead replica alone has it":      {attempt: confirmed(replicaShards, lostOnce, overHTTP, oneIsAbsent), verdict: unknown, step: changeToken},
+		"another server passes it on":      {attempt: attempt{table: replicaShards, address: "b", before: lostOnce, counters: quietServer, confirms: true}, verdict: written, step: land},
 		"a live one has it too":            {attempt: withParts(confirmed(replicaShards, lostOnce, overHTTP, oneIsAbsent)), verdict: written, step: land},
 
 		"a view refuses the rows":       {attempt: attempt{err: errViewRefuses}, verdict: unknown, step: retryWithoutViews},

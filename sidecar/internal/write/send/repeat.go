@@ -38,7 +38,9 @@ func (a *attempt) needsCounters() bool {
 // needsParts reports whether the only replica with the rows may have gone down, so that the others must be asked.
 func (a *attempt) needsParts() bool {
 	replicas := a.counters.Replicas
-	return replicas.Logs != 0 && (a.restarted() || a.after.Moved || replicas.Absent)
+	// Behind a Distributed table all replicas have been asked, whichever server took the insert.
+	movedBetweenReplicas := a.after.Moved && a.table.Cluster == ""
+	return replicas.Logs != 0 && (a.restarted() || movedBetweenReplicas || replicas.Absent)
 }
 
 // mayLackPlainRows holds because a server logs the token before it commits the part, so a crash can leave
